@@ -1,0 +1,22 @@
+// Builds dist/: the CLI and the library.
+import { execFileSync } from 'node:child_process';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { build } from 'esbuild';
+import peggy from 'peggy';
+
+const grammar = readFileSync('src/rules/selector.peggy', 'utf8');
+writeFileSync('src/rules/selector-parser.js', peggy.generate(grammar, { output: 'source', format: 'es' }));
+
+rmSync('dist', { recursive: true, force: true });
+await build({
+  entryPoints: { cli: 'src/cli/main.ts' },
+  outdir: 'dist',
+  bundle: true,
+  splitting: true,
+  packages: 'external',
+  format: 'esm',
+  platform: 'node',
+  target: 'node20',
+  loader: { '.yaml': 'text' },
+  logLevel: 'warning',
+});

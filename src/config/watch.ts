@@ -1,0 +1,41 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../job/errors.ts';
+import { readRoutesFile } from './load.ts';
+
+const POLL_MS = 250;
+const STABLE_MS = 500;
+
+/**
+ * Follows a file by its path and bytes, so that renames, symlink swaps and clocks make no difference. An edit counts
+ * once the bytes have stayed the same for half a second, so a file that is still being written does not.
+ */
+export class RoutesWatcher {
+  private forced = false;
+
+  constructor(
+    private readonly file: string,
+    private known: Buffer | string,
+  ) {}
+
+  /** Makes the file count as edited even if it is the same. */
+  reload(): void {
+    this.forced = true;
+  }
+
+  /** Yields the file's bytes after each edit, or why it cannot be read. */
+  async *edits(signal: AbortSignal): AsyncGenerator<Buffer | string> {
+    let latest = this.known;
+    let changedAt = 0;
+    while (await sleep(POLL_MS, true, { signal }).catch(() => false)) {
+      const now = await readRoutesFile(this.file).catch(messageOf);
+      if (!same(now, latest)) [latest, changedAt] = [now, performance.now()];
+      if (performance.now() - changedAt < STABLE_MS || (same(latest, this.known) && !this.forced)) continue;
+      [this.known, this.forced] = [latest, false];
+      yield latest;
+    }
+  }
+}
+
+function same(a: Buffer | string, b: Buffer | string): boolean {
+  return typeof a === 'string' || typeof b === 'string' ? a === b : a.equals(b);
+}

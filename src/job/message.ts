@@ -1,0 +1,44 @@
+import { HEADER, headerValue } from './headers.ts';
+
+/** A job as a submitter sent it. */
+export interface JobBytes {
+  /** The header block, or '' for none. */
+  readonly header: string;
+  readonly body: Uint8Array;
+}
+
+export interface StoredMessage extends JobBytes {
+  readonly subject: string;
+  readonly seq: number;
+  /** When the broker stored it, in nanoseconds since 1970. Digits, since a double would round it. */
+  readonly time: string;
+}
+
+/** Names one stored message for good: a recreated stream reuses sequence numbers, but not with the same times. */
+export function stampOf(message: Pick<StoredMessage, 'seq' | 'time'>): string {
+  return `${message.seq}-${message.time}`;
+}
+
+const STAMP = /^\d+-\d{10,}$/;
+
+/** A job's ticket is its stamp in the incoming stream. It stays with the job through every move. */
+export function ticketOf(message: Pick<StoredMessage, 'header' | 'time'>): string {
+  const ticket = headerValue(message.header, HEADER.ticket) ?? headerValue(message.header, HEADER.messageId);
+  return ticket !== undefined && STAMP.test(ticket) ? ticket : `0-${message.time}`;
+}
+
+export function jobIdOf(message: StoredMessage): string {
+  return headerValue(message.header, HEADER.jobId) ?? stampOf(message);
+}
+
+export function journalSeqOf(ticket: string): number {
+  return Number.parseInt(ticket, 10);
+}
+
+export function millisOf(time: string): number {
+  return Number(time.slice(0, -6));
+}
+
+export function acceptedMillisOf(ticket: string): number {
+  return millisOf(ticket.slice(ticket.indexOf('-') + 1));
+}

@@ -1,0 +1,114 @@
+import type { Priority } from './priority.ts';
+import type { Reason } from './reasons.ts';
+
+export const DEFAULT_NAMESPACE = 'render';
+
+/** Safe as a subject token, a stream name, a file name and a metric label. */
+export const NAME_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$/;
+
+/** Every stream, bucket and subject of one farm. A `stream` argument is a name from routes.yaml, or a wildcard. */
+export class Names {
+  readonly incoming: string;
+  readonly deadLetters: string;
+  readonly overflow: string;
+  readonly ledger: string;
+  readonly notices: string;
+  readonly stateBucket: string;
+  readonly runsBucket: string;
+  readonly submit: string;
+
+  constructor(readonly namespace: string) {
+    this.incoming = `${namespace}-incoming`;
+    this.deadLetters = `${namespace}-dead-letter`;
+    this.overflow = `${namespace}-overflow`;
+    this.ledger = `${namespace}-ledger`;
+    this.notices = `${namespace}-notices`;
+    this.stateBucket = `${namespace}-state`;
+    this.runsBucket = `${namespace}-runs`;
+    this.submit = `${namespace}.incoming`;
+  }
+
+  get systemStreams(): string[] {
+    const buckets = [this.stateBucket, this.runsBucket].map((bucket) => `KV_${bucket}`);
+    return [this.incoming, this.deadLetters, this.overflow, this.ledger, this.notices, ...buckets];
+  }
+
+  /** What the broker calls a tier stream. */
+  tierStream(stream: string): string {
+    return this.namespace === DEFAULT_NAMESPACE ? stream : `${this.namespace}-${stream}`;
+  }
+
+  jobs(stream: string, priority: Priority | '*'): string {
+    return `${this.namespace}.jobs.${stream}.${priority}`;
+  }
+
+  dead(reason: Reason | '*'): string {
+    return `${this.namespace}.dead.${reason}`;
+  }
+
+  overflowPart(key: string, part: 'body' | 'headers' | '*'): string {
+    return `${this.namespace}.overflow.${key}.${part}`;
+  }
+
+  ledgerPage(brokerStream: string): string {
+    return `${this.namespace}.ledger.${brokerStream}`;
+  }
+
+  /** What the lead router must act on. It waits in a stream until the router has. */
+  notice(kind: string): string {
+    return `${this.namespace}.notices.${kind}`;
+  }
+
+  failures(stream: string): string {
+    return this.notice(`failed.${stream}`);
+  }
+
+  get orders(): string {
+    return this.notice('order');
+  }
+
+  orderResult(orderId: string): string {
+    return `${this.namespace}.results.${orderId}`;
+  }
+
+  event(stream: string, outcome: string): string {
+    return `${this.namespace}.events.${stream}.${outcome}`;
+  }
+
+  /** Rings when a stream has new jobs. */
+  bell(brokerStream: string): string {
+    return `${this.namespace}.bell.${brokerStream}`;
+  }
+
+  workers(stream: string): string {
+    return `${this.namespace}.workers.${stream}`;
+  }
+
+  holder(stream: string, workerId: string): string {
+    return `${this.namespace}.holder.${stream}.${workerId}`;
+  }
+
+  get routers(): string {
+    return `${this.namespace}.routers`;
+  }
+
+  router(routerId: string): string {
+    return `${this.namespace}.router.${routerId}`;
+  }
+
+  rollCall(of: 'routers' | 'workers'): string {
+    return `${this.namespace}.roll-call.${of}`;
+  }
+
+  /** Questions that the lead router answers. */
+  ask(question: 'status' | 'pool' | 'uptime' | '*'): string {
+    return `${this.namespace}.ask.${question}`;
+  }
+
+  /** Each role has its own inboxes, so that permissions can keep one pool from reading another's jobs. */
+  inbox(role: Role): string {
+    return `_INBOX.${this.namespace}.${typeof role === 'string' ? role : `pool.${role.pool}`}`;
+  }
+}
+
+export type Role = 'router' | 'submitter' | 'operator' | { pool: string };

@@ -1,0 +1,80 @@
+import { type Headers, parseHeaders } from '../job/headers.ts';
+import { messageOf } from '../job/errors.ts';
+import type { JobBytes } from '../job/message.ts';
+import { Refusal } from '../job/reasons.ts';
+import { decodeText, printable, quote } from '../job/text.ts';
+
+/** What can be read of a job. `json` is undefined when the body is of another type or unreadable. */
+export interface Content {
+  readonly headers: Headers;
+  readonly text: string;
+  readonly json: unknown;
+  readonly malformed: Refusal | undefined;
+}
+
+const JSON_TYPE = /^(?:[^;/]+\/(?:[^;]*\+)?json\s*(?:;|$)|$)/i;
+
+function malformed(headers: Headers, detail: string): Content {
+  return { headers, text: '', json: undefined, malformed: new Refusal('malformed', detail) };
+}
+
+function whyNotJson(text: string, error: unknown): string {
+  if (text.trim() === '') return 'The body is empty. Send a JSON object, or name another type in Content-Type.';
+  const hint = /[:,[]\s*-?(?:NaN|Infinity)\b/.test(text)
+    ? 'JSON has no NaN or Infinity: send null (in Python, json.dumps with allow_nan=False finds them).'
+    : 'Mend it, or name another type in Content-Type.';
+  return `The body is not JSON (${printable(messageOf(error), 160)}). ${hint}`;
+}
+
+export function readContent(job: JobBytes): Content {
+  const headers = parseHeaders(job.header);
+  if (headers.unreadable !== undefined) {
+    const rule = 'A name is ASCII with no spaces, and a value has no line breaks.';
+    return malformed(headers, `The header line ${quote(headers.unreadable)} cannot be read. ${rule}`);
+  }
+  const type = headers.values.get('content-type')?.[0];
+  if (type !== undefined && !JSON_TYPE.test(type)) return { headers, text: '', json: undefined, malformed: undefined };
+
+  const text = decodeText(job.body);
+  if (text === undefined) return malformed(headers, 'The body is not UTF-8 text. Save or encode it as UTF-8.');
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch (error) {
+    return malformed(headers, whyNotJson(text, error));
+  }
+  if (!isContainer(json)) return malformed(headers, `The body is ${quote(json)}. Send a JSON object.`);
+  return { headers, text, json, malformed: undefined };
+}
+
+function isContainer(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null;
+}
+
+function memberOf(container: Record<string, unknown>, key: string): unknown {
+  if (!Object.hasOwn(container, key)) return undefined;
+  return key === 'length' && Array.isArray(container) ? undefined : container[key];
+}
+
+export function valueAtPath(json: unknown, path: readonly string[]): unknown {
+  let value = json;
+  for (const key of path) value = isContainer(value) ? memberOf(value, key) : undefined;
+  return value;
+}
+
+/** A key on the way to `path` that is missing as written but present in another letter case or with blanks. */
+export function miswrittenKey(json: unknown, path: readonly string[]): { found: string; wanted: string } | undefined {
+  let value = json;
+  for (const wanted of path) {
+    if (!isContainer(value)) return undefined;
+    const next = memberOf(value, wanted);
+    if (next === undefined && !Array.isArray(value)) {
+      for (const found in value) {
+        const key = found.trim();
+        if (key.length === wanted.length && key.toLowerCase() === wanted.toLowerCase()) return { found, wanted };
+      }
+    }
+    value = next;
+  }
+  return undefined;
+}

@@ -1,0 +1,37 @@
+import { holds } from './evaluate.ts';
+import type { Facts, Route } from './farm.ts';
+
+const REMEMBERED_MATCHES = 1024;
+const LONGEST_KEY = 200;
+
+export function takesTier(route: Route, tier: string): boolean {
+  return route.tiers?.includes(tier) ?? true;
+}
+
+/** The routes of one tier, in order. Jobs come in runs with the same facts, so recent matches are remembered. */
+export class RouteTable {
+  private readonly routes: Route[];
+  private readonly fields: string[];
+  private readonly matches = new Map<unknown, Route | null>();
+
+  constructor(routes: readonly Route[], tier: string) {
+    this.routes = routes.filter((route) => takesTier(route, tier));
+    this.fields = [...new Set(this.routes.flatMap((route) => route.when?.fields ?? []))];
+  }
+
+  firstMatch(facts: Facts): Route | null {
+    const key = this.keyOf(facts);
+    const remembered = this.matches.get(key);
+    if (remembered !== undefined) return remembered;
+    const match = this.routes.find((route) => !route.when || holds(route.when, facts)) ?? null;
+    if (this.matches.size >= REMEMBERED_MATCHES) this.matches.clear();
+    if (typeof key !== 'string' || key.length <= LONGEST_KEY) this.matches.set(key, match);
+    return match;
+  }
+
+  private keyOf(facts: Facts): unknown {
+    const first = facts[this.fields[0] ?? 'tier'];
+    if (this.fields.length <= 1 && !Array.isArray(first)) return first;
+    return JSON.stringify(this.fields.map((name) => facts[name]));
+  }
+}
