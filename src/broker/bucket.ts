@@ -1,0 +1,66 @@
+import { headerValue } from '../job/headers.ts';
+import type { StoredMessage } from '../job/message.ts';
+import type { Broker } from './connect.ts';
+import { API_ERROR, getMessage, isApiError } from './stored.ts';
+
+export interface Entry<Value> {
+  value: Value;
+  revision: number;
+}
+
+export interface PutOptions {
+  /** The revision that the key must have; 0 for none. */
+  expect?: number;
+  ttlSeconds?: number;
+}
+
+export function jsonOf<Value>({ body }: Pick<StoredMessage, 'body'>): Value {
+  return JSON.parse(Buffer.from(body).toString()) as Value;
+}
+
+/** A key-value bucket that is read only from its leader: the client's own `get` may be answered by a follower. */
+export class Bucket {
+  readonly stream: string;
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly name: string,
+  ) {
+    this.stream = `KV_${name}`;
+  }
+
+  subjectOf(key: string): string {
+    return `$KV.${this.name}.${key}`;
+  }
+
+  async getBytes(key: string): Promise<StoredMessage | undefined> {
+    return getMessage(this.broker, this.stream, { last_by_subj: this.subjectOf(key) });
+  }
+
+  /** A key that was deleted by hand has a revision but no value. */
+  async get<Value>(key: string): Promise<Entry<Value | undefined>> {
+    const message = await this.getBytes(key);
+    const present = message && !headerValue(message.header, 'KV-Operation');
+    return { value: present ? jsonOf<Value>(message) : undefined, revision: message?.seq ?? 0 };
+  }
+
+  /** The new revision, or undefined when `expect` did not hold. */
+  async put(key: string, value: unknown, { expect, ttlSeconds }: PutOptions = {}): Promise<number | undefined> {
+    try {
+      const { seq } = await this.broker.js.publish(
+        this.subjectOf(key),
+        value instanceof Uint8Array ? value : JSON.stringify(value),
+        {
+          timeout: 2000,
+          retries: 1,
+          ...(expect !== undefined && { expect: { lastSubjectSequence: expect } }),
+          ...(ttlSeconds !== undefined && { ttl: `${Math.ceil(ttlSeconds)}s` }),
+        },
+      );
+      return seq;
+    } catch (error) {
+      if (isApiError(error, API_ERROR.wrongLastSequence, API_ERROR.writeInFlight)) return undefined;
+      throw error;
+    }
+  }
+}

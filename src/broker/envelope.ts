@@ -1,0 +1,173 @@
+import {
+  EMPTY_BLOCK_BYTES,
+  HEADER,
+  headerBlock,
+  headerLine,
+  headerLines,
+  type Headers,
+  headerValue,
+  MAX_HEADER_BYTES,
+} from '../job/headers.ts';
+import { type JobBytes, stampOf, type StoredMessage } from '../job/message.ts';
+import type { Names } from '../job/names.ts';
+import type { Priority } from '../job/priority.ts';
+import { Refusal } from '../job/reasons.ts';
+import { printable } from '../job/text.ts';
+import type { Decision } from '../rules/decide.ts';
+import type { Broker } from './connect.ts';
+import { getMessage } from './stored.ts';
+
+export interface Addressed extends JobBytes {
+  readonly subject: string;
+}
+
+/** A job on its way into a stream. */
+export interface Outgoing extends Addressed {
+  /** The broker's name for the stream. */
+  readonly stream: string;
+  readonly jobId: string;
+  readonly journalSeq: number;
+  readonly messageId: string;
+  readonly route: string | undefined;
+  /** The stream's name in routes.yaml, or the dead-letter reason. */
+  readonly destination: string;
+  /** Parts that do not fit, and must be stored first. */
+  readonly overflow: Addressed[] | undefined;
+}
+
+/** One job and what is said about it, wherever it goes. */
+export interface Parcel {
+  job: JobBytes;
+  headers: Headers;
+  /** Derived from the source message, so that sending it again stores nothing. */
+  messageId: string;
+  jobId: string;
+  journalSeq: number;
+  route: string | undefined;
+  /** The stream that it comes from. */
+  from: string;
+  /** More header lines. */
+  lines: string;
+}
+
+export interface Limits {
+  names: Names;
+  maxPayload: number;
+}
+
+function fits(lines: string, body: Uint8Array, { maxPayload }: Limits): boolean {
+  const headerBytes = lines.length + EMPTY_BLOCK_BYTES;
+  return headerBytes <= MAX_HEADER_BYTES && headerBytes + body.length <= maxPayload;
+}
+
+function addedLines({ messageId, jobId, route, lines }: Parcel): string {
+  const routeLine = route === undefined ? '' : headerLine(HEADER.route, route);
+  return `${HEADER.messageId}: ${messageId}\r\n${headerLine(HEADER.jobId, jobId)}${routeLine}${lines}`;
+}
+
+/** A body or headers that do not fit beside the reason go to the overflow stream, and the letter names them. */
+export function deadLetter(parcel: Parcel, { reason, detail }: Refusal, limits: Limits): Outgoing {
+  const { names } = limits;
+  const { job, headers, jobId, journalSeq, messageId, route } = parcel;
+  let lines =
+    addedLines(parcel) +
+    headerLines({ [HEADER.reason]: reason, [HEADER.detail]: printable(detail), [HEADER.from]: parcel.from });
+  let { body } = job;
+  const overflow: Addressed[] = [];
+  const setAside = (part: 'body' | 'headers', name: string, bytes: Uint8Array): void => {
+    const subject = names.overflowPart(messageId, part);
+    overflow.push({ subject, header: '', body: bytes });
+    lines += headerLine(name, subject);
+  };
+  const roomForPointer = ' '.repeat(300);
+  if (headers.unreadable === undefined && fits(lines + headers.ownLines + roomForPointer, new Uint8Array(), limits)) {
+    lines += headers.ownLines;
+  } else {
+    setAside('headers', HEADER.headersAt, Buffer.from(job.header, 'latin1'));
+  }
+  if (!fits(lines, body, limits)) {
+    setAside('body', HEADER.bodyAt, body);
+    body = new Uint8Array();
+  }
+  return {
+    stream: names.deadLetters,
+    subject: names.dead(reason),
+    header: headerBlock(lines),
+    body,
+    jobId,
+    journalSeq,
+    messageId,
+    route,
+    destination: reason,
+    overflow,
+  };
+}
+
+export function tooLarge(job: JobBytes, maxPayload: number): Refusal {
+  return new Refusal(
+    'too-large',
+    `The job has ${job.header.length} bytes of headers and ${job.body.length} of body. With the router's headers it is over ` +
+      `the broker's limit of ${maxPayload} bytes (${MAX_HEADER_BYTES} for headers). Send a path instead of the data.`,
+  );
+}
+
+/** Undefined when the job does not fit with the added headers. */
+export function tierJob(parcel: Parcel, stream: string, priority: Priority, limits: Limits): Outgoing | undefined {
+  const { names } = limits;
+  const { job, jobId, journalSeq, messageId, route } = parcel;
+  const lines = addedLines(parcel) + parcel.headers.ownLines;
+  if (!fits(lines, job.body, limits)) return undefined;
+  const subject = names.jobs(stream, priority);
+  return {
+    stream: names.tierStream(stream),
+    subject,
+    header: headerBlock(lines),
+    body: job.body,
+    jobId,
+    journalSeq,
+    messageId,
+    route,
+    destination: stream,
+    overflow: undefined,
+  };
+}
+
+export function addressed(parcel: Parcel, { outcome }: Pick<Decision, 'outcome'>, limits: Limits): Outgoing {
+  if (outcome instanceof Refusal) return deadLetter(parcel, outcome, limits);
+  return (
+    tierJob(parcel, outcome.stream, outcome.priority, limits) ??
+    deadLetter(parcel, tooLarge(parcel.job, limits.maxPayload), limits)
+  );
+}
+
+/** What the router sends for a job of the incoming stream. */
+export function forwarded(job: StoredMessage, decision: Decision, limits: Limits): Outgoing {
+  const messageId = stampOf(job);
+  const { route, content, id = messageId } = decision;
+  const parcel = {
+    job,
+    headers: content.headers,
+    messageId,
+    jobId: id,
+    journalSeq: job.seq,
+    route,
+    from: limits.names.incoming,
+    lines: '',
+  };
+  return addressed(parcel, decision, limits);
+}
+
+/** The job in a dead letter, with the parts that were set aside. */
+export async function jobInLetter(broker: Broker, letter: StoredMessage): Promise<JobBytes> {
+  const part = async (name: string): Promise<Uint8Array | undefined> => {
+    const subject = headerValue(letter.header, name);
+    if (subject === undefined) return undefined;
+    const stored = await getMessage(broker, broker.names.overflow, { last_by_subj: subject });
+    return stored?.body;
+  };
+  const header = await part(HEADER.headersAt);
+  return {
+    header: header ? Buffer.from(header).toString('latin1') : letter.header,
+    body: (await part(HEADER.bodyAt)) ?? letter.body,
+  };
+}

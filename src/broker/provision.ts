@@ -1,0 +1,149 @@
+import { isDeepStrictEqual } from 'node:util';
+import { JetStreamApiError, type StreamConfig } from '@nats-io/jetstream';
+import { FarmError, messageOf } from '../job/errors.ts';
+import { type Broker, explained, PermissionError } from './connect.ts';
+import { inParallel } from './loop.ts';
+import { API_ERROR, ifPresent, isApiError, streamInfo } from './stored.ts';
+import type { ConsumerSpec, StreamSpec } from './topology.ts';
+
+/** `plan` changes nothing; `create` adds what is missing; `repair` also mends the managed settings. */
+export type Mode = 'plan' | 'create' | 'repair';
+
+export interface Difference {
+  stream: string;
+  kind: 'missing' | 'setting' | 'conflict' | 'failed';
+  message: string;
+}
+
+const NANOSECOND_SETTINGS = new Set(['ack_wait', 'max_age', 'duplicate_window']);
+
+/** Not enough replicas or storage, or a bad setting: waiting does not help. */
+const LASTING_API_ERRORS = [10_074, 10_052, 10_047, 10_039, 10_027, 10_026, 10_100];
+
+function differences(actual: object, wanted: object): string[] {
+  const have = new Map<string, unknown>(Object.entries(actual));
+  const show = (key: string, value: unknown): string =>
+    NANOSECOND_SETTINGS.has(key) ? `${Number(value ?? 0) / 1e9}s` : JSON.stringify(value ?? false);
+  return Object.entries(wanted)
+    .filter(([key, value]) => !isDeepStrictEqual(have.get(key) ?? false, value))
+    .map(([key, value]) => `${key} ${show(key, have.get(key))} → ${show(key, value)}`);
+}
+
+class StreamProvisioner {
+  readonly found: Difference[] = [];
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly spec: StreamSpec,
+    private readonly mode: Mode,
+  ) {}
+
+  async run(): Promise<void> {
+    const config = (await streamInfo(this.broker, this.spec.name))?.config ?? (await this.create());
+    if (!config || !this.isOurs(config)) return;
+    await Promise.all(this.spec.consumers.map((consumer) => this.ensureConsumer(consumer)));
+    await this.mend(config);
+  }
+
+  note(kind: Difference['kind'], message: string): undefined {
+    this.found.push({ stream: this.spec.name, kind, message });
+    return undefined;
+  }
+
+  private async create(): Promise<StreamConfig | undefined> {
+    const { name, subject, fixed, managed } = this.spec;
+    const { streams } = this.broker.jsm;
+    const others = (await streams.names(subject).next()).filter((other) => other !== name);
+    if (others.length > 0) {
+      const mend = 'Take the subject off that stream, or choose another namespace.';
+      return this.note(
+        'conflict',
+        `${name} needs the subject ${subject}, which the stream ${others.join(', ')} holds. ${mend}`,
+      );
+    }
+    this.note('missing', `the stream ${name} was missing`);
+    if (this.mode === 'plan') return undefined;
+    try {
+      return (await streams.add({ name, subjects: [subject], ...fixed, ...managed })).config;
+    } catch (error) {
+      if (!isApiError(error, API_ERROR.streamNameInUse)) throw error;
+      return (await streams.info(name)).config;
+    }
+  }
+
+  private isOurs(config: StreamConfig): boolean {
+    const { name, subject, fixed } = this.spec;
+    const prefix = subject.replace(/[*>].*/, '');
+    const foreign = !config.subjects?.some((held) => held.startsWith(prefix));
+    const wrong = foreign ? differences(config, { subjects: [subject] }) : differences(config, fixed);
+    if (wrong.length === 0) return true;
+    const mend = 'Move its messages away and delete it, or choose another name or namespace.';
+    this.note(
+      'conflict',
+      `A stream ${name} exists that the router cannot use: it would need ${wrong.join(', ')}. ${mend}`,
+    );
+    return false;
+  }
+
+  private async mend(config: StreamConfig): Promise<void> {
+    const { name, subject, extraSubjects = [], managed } = this.spec;
+    const covered = config.subjects.includes(subject.replace(/\*$/, '>'));
+    const absent = [...(covered ? [] : [subject]), ...extraSubjects].filter(
+      (wanted) => !config.subjects.includes(wanted),
+    );
+    const wrong = differences(config, managed);
+    if (wrong.length > 0) this.note('setting', `${name}: ${wrong.join(', ')}`);
+    if (this.mode !== 'repair' || wrong.length + absent.length === 0) return;
+    await this.broker.jsm.streams.update(name, { ...managed, subjects: [...config.subjects, ...absent] });
+  }
+
+  private async ensureConsumer({ name, fixed, managed }: ConsumerSpec): Promise<void> {
+    const { consumers } = this.broker.jsm;
+    const stream = this.spec.name;
+    const info = await ifPresent(consumers.info(stream, name));
+    if (!info) {
+      this.note('missing', `the consumer ${name} of ${stream} was missing`);
+      if (this.mode !== 'plan')
+        await consumers.add(stream, { durable_name: name, max_waiting: 10_000, ...fixed, ...managed });
+      return;
+    }
+    const unchangeable = differences(info.config, { ...fixed, deliver_subject: false });
+    if (unchangeable.length > 0) {
+      this.note(
+        'conflict',
+        `The consumer ${name} of ${stream} would need ${unchangeable.join(', ')}. Delete it: its jobs stay.`,
+      );
+      return;
+    }
+    const wrong = differences(info.config, managed);
+    if (wrong.length > 0) this.note('setting', `${stream}, consumer ${name}: ${wrong.join(', ')}`);
+    if (wrong.length > 0 && this.mode === 'repair') await consumers.update(stream, name, managed);
+  }
+}
+
+/** Compares the broker with `specs`, and acts as `mode` allows. Never deletes. Safe to run from many processes. */
+export async function provision(broker: Broker, specs: StreamSpec[], mode: Mode): Promise<Difference[]> {
+  const found = await inParallel(specs, 8, async (spec) => {
+    const provisioner = new StreamProvisioner(broker, spec, mode);
+    await provisioner.run().catch((error: unknown) => {
+      const reason = explained(error);
+      if (reason instanceof PermissionError) throw reason;
+      const lasting =
+        error instanceof JetStreamApiError && [...LASTING_API_ERRORS, API_ERROR.subjectsOverlap].includes(error.code);
+      provisioner.note(lasting ? 'conflict' : 'failed', `Cannot set up ${spec.name}: ${messageOf(reason)}`);
+    });
+    return provisioner.found;
+  });
+  return found.flat();
+}
+
+export class ConflictError extends FarmError {}
+
+/** Creates what is missing. Throws a `ConflictError` where only an operator can help. */
+export async function createMissing(broker: Broker, specs: StreamSpec[]): Promise<void> {
+  const found = await provision(broker, specs, 'create');
+  const conflicts = found.filter(({ kind }) => kind === 'conflict');
+  if (conflicts.length > 0) throw new ConflictError(conflicts.map(({ message }) => message).join('\n'));
+  const failure = found.find(({ kind }) => kind === 'failed');
+  if (failure) throw new Error(failure.message);
+}

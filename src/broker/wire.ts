@@ -1,0 +1,72 @@
+import { type Msg, MsgHdrsImpl, type NatsConnection } from '@nats-io/transport-node';
+import type { JobBytes, StoredMessage } from '../job/message.ts';
+
+/**
+ * The client's header class throws on some blocks that the broker accepts, rewrites bytes that are not UTF-8, and
+ * takes quadratic time on many keys. So header blocks go in and out as bytes. test/integration/wire.test.ts pins
+ * what this needs of the client: a message's `size()`, and its headers lying just before its `data`.
+ */
+class EncodedHeaders extends MsgHdrsImpl {
+  block = '';
+
+  override encode(): Uint8Array {
+    return Buffer.from(this.block, 'latin1');
+  }
+}
+
+// `publish` encodes at once, so one object serves every message.
+const encoded = new EncodedHeaders();
+
+export function publishBytes(nc: NatsConnection, subject: string, message: JobBytes, reply: string): void {
+  encoded.block = message.header;
+  nc.publish(subject, message.body, { reply, headers: message.header === '' ? undefined : encoded });
+}
+
+/** Subject, reply, headers and body together, as the broker counts them against a pull's `max_bytes`. */
+export function sizeOf(message: Msg): number {
+  return (message as Msg & { size(): number }).size();
+}
+
+export function bytesOf(message: Msg, subjectBytes = Buffer.byteLength(message.subject)): JobBytes {
+  const body = message.data;
+  const length = sizeOf(message) - subjectBytes - (message.reply?.length ?? 0) - body.length;
+  return {
+    body,
+    header: length > 0 ? Buffer.from(body.buffer, body.byteOffset - length, length).toString('latin1') : '',
+  };
+}
+
+/** The code of a status message, such as 404 for a pull that found nothing. */
+export function statusOf(header: string): number {
+  return Number.parseInt(header.slice('NATS/1.0 '.length, 12), 10);
+}
+
+export interface Delivery extends StoredMessage {
+  /** Where acks go: `$JS.ACK.….<deliveries>.<seq>.<consumer seq>.<time>.<pending>`. */
+  readonly reply: string;
+  readonly consumerSeq: number;
+}
+
+export function deliveryOf(message: Msg, reply: string): Delivery {
+  const { subject } = message;
+  const { header, body } = bytesOf(message, Buffer.byteLength(subject));
+  const afterTime = reply.lastIndexOf('.');
+  const afterConsumerSeq = reply.lastIndexOf('.', afterTime - 1);
+  const afterSeq = reply.lastIndexOf('.', afterConsumerSeq - 1);
+  return {
+    subject,
+    header,
+    body,
+    reply,
+    seq: Number(reply.slice(reply.lastIndexOf('.', afterSeq - 1) + 1, afterSeq)),
+    consumerSeq: Number(reply.slice(afterSeq + 1, afterConsumerSeq)),
+    time: reply.slice(afterConsumerSeq + 1, afterTime),
+  };
+}
+
+/** How often the broker has handed out this message, this time included. */
+export function deliveriesOf({ reply }: Pick<Delivery, 'reply'>): number {
+  let at = reply.length;
+  for (let token = 0; token < 5; token++) at = reply.lastIndexOf('.', at - 1);
+  return Number.parseInt(reply.slice(at + 1), 10);
+}

@@ -1,0 +1,66 @@
+import { BatchPublisher } from './batch.ts';
+import type { Broker } from './connect.ts';
+import type { Addressed, Outgoing } from './envelope.ts';
+import { LedgerWriter } from './ledger.ts';
+
+const MOST = { messages: 2048, bytes: 4 * 1024 * 1024 };
+
+interface StreamState {
+  /** Settles when the stream's last write has. */
+  turn: Promise<unknown>;
+  /** The sequence of the last confirmed message. */
+  tail: number;
+  /** Doubles with each success and is 1 after a failure, which finds the exact job at which a stream refuses. */
+  batchSize: number;
+}
+
+export function weightOf({ header, body }: Addressed): number {
+  return header.length + body.length;
+}
+
+/** Puts jobs into streams: confirmed, in order, one batch at a time for each stream, and noted in the ledger. */
+export class Writer {
+  readonly ledger: LedgerWriter;
+  private readonly publisher: BatchPublisher;
+  private readonly streams = new Map<string, StreamState>();
+
+  constructor(private readonly broker: Broker) {
+    this.publisher = new BatchPublisher(broker);
+    this.ledger = new LedgerWriter(broker);
+  }
+
+  /** Writes the first of `jobs`, as many as suit one batch, and returns those. */
+  writeSome<Job extends Outgoing>(stream: string, jobs: readonly Job[]): Promise<Job[]> {
+    const state = this.streams.get(stream) ?? { turn: Promise.resolve(), tail: 0, batchSize: 1 };
+    this.streams.set(stream, state);
+    const write = state.turn.then(() => this.write(stream, state, jobs));
+    state.turn = write.catch(() => (state.batchSize = 1));
+    return write;
+  }
+
+  close(): void {
+    this.publisher.close();
+  }
+
+  private async write<Job extends Outgoing>(stream: string, state: StreamState, jobs: readonly Job[]): Promise<Job[]> {
+    const batch: Job[] = [];
+    let bytes = 0;
+    for (const job of jobs) {
+      if (batch.length >= state.batchSize || bytes >= MOST.bytes) break;
+      if (job.overflow) for (const part of job.overflow) await this.publisher.publish([part]);
+      batch.push(job);
+      bytes += weightOf(job);
+    }
+    let last = await this.publisher.publish(batch);
+    if (batch.length > 1 && last !== state.tail + batch.length) {
+      // A batch also counts duplicates whose first copy is not replicated yet. A single publish does not.
+      last = await this.publisher.publish(batch.slice(-1));
+    }
+    const contiguous = batch.length === 1 || last === state.tail + batch.length;
+    if (contiguous && stream !== this.broker.names.incoming) this.ledger.note(stream, last - batch.length + 1, batch);
+    state.tail = last;
+    state.batchSize = Math.min(state.batchSize * 2, MOST.messages);
+    if (this.broker.connected) this.broker.nc.publish(this.broker.names.bell(stream));
+    return batch;
+  }
+}

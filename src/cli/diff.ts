@@ -1,0 +1,33 @@
+import { withEnvironment } from '../broker/options.ts';
+import { loadFarm } from '../config/load.ts';
+import { count } from '../job/text.ts';
+import { type Preview, preview } from '../route/preview.ts';
+import { brokerCommand, routesOption, wholeNumber } from './options.ts';
+import { answer } from './output.ts';
+import { progressBar } from './progress-bar.ts';
+import { withBroker } from './with-broker.ts';
+
+function describe({ revision, changes, jobsChecked, jobsMoved, moves, warnings, conflicts }: Preview): string {
+  return [
+    changes.length > 0 ? `Against revision ${revision}:` : `No change against revision ${revision}.`,
+    ...changes.map((change) => `  ${change}`),
+    `${jobsMoved.toLocaleString('en-US')} of the last ${count(jobsChecked, 'job')} would go elsewhere.`,
+    ...moves.map(
+      ({ from, to, jobs, examples }) => `  ${from} → ${to}: ${count(jobs, 'job')}, such as ${examples.join(', ')}`,
+    ),
+    ...warnings.map((warning) => `warning: ${warning}`),
+    ...conflicts.map((conflict) => `error: ${conflict}`),
+  ].join('\n');
+}
+
+export const command = brokerCommand('diff', 'preview an edit of the routes file against the running farm')
+  .addOption(routesOption)
+  .option('--last <jobs>', 'how many of the newest jobs to try', wholeNumber(0, 1e9), 100_000)
+  .action(async (options) => {
+    const farm = await loadFarm(options.routes, withEnvironment(options).namespace);
+    await withBroker({ ...options, namespace: farm.namespace }, 'operator', async (broker) => {
+      const bar = progressBar('Trying recent jobs');
+      const result = await preview(broker, farm, { most: options.last, onProgress: bar.update }).finally(bar.stop);
+      answer(options, result, () => describe(result), result.conflicts.length === 0);
+    });
+  });

@@ -1,0 +1,38 @@
+import { loadFarm } from '../config/load.ts';
+import { headerBlock, headerLine } from '../job/headers.ts';
+import { Refusal } from '../job/reasons.ts';
+import { describeFact, Rules } from '../rules/decide.ts';
+import { routesTried } from '../rules/explain.ts';
+import { checkedHeaders, readInput } from './input.ts';
+import { localCommand, pairs, routesOption } from './options.ts';
+import { answer } from './output.ts';
+
+export const command = localCommand('explain', 'show where a job would go, and why')
+  .argument('[file]', 'the job (default: standard input)')
+  .addOption(routesOption)
+  .option('-H, --header <name:value>', 'a header of the job', pairs(':'))
+  .action(async (file, options) => {
+    const farm = await loadFarm(options.routes);
+    const header = headerBlock(
+      checkedHeaders(options.header)
+        .map(([name, value]) => headerLine(name, value))
+        .join(''),
+    );
+    const decision = new Rules(farm).decide({ header, body: await readInput(file ?? '-') });
+    const { outcome, facts, route } = decision;
+    const tried = routesTried(farm, decision);
+    const read = Object.entries(facts).filter(([, value]) => value !== undefined || tried.length > 0);
+    const fields = Object.fromEntries(read.map(([name, value]) => [name, value ?? null]));
+    const text = (): string =>
+      [
+        ...(read.length > 0 ? ['Fields', ...read.map(([name, value]) => `  ${name}: ${describeFact(value)}`)] : []),
+        ...(tried.length > 0
+          ? ['Routes', ...tried.map((step) => `  ${step.matched ? 'yes' : 'no '} ${step.route}: ${step.why}`)]
+          : []),
+        outcome instanceof Refusal
+          ? `Dead-lettered as ${outcome.reason}: ${outcome.detail}`
+          : `Goes to ${outcome.stream} with ${outcome.priority} priority.`,
+      ].join('\n');
+    const result = outcome instanceof Refusal ? { reason: outcome.reason, detail: outcome.detail, route } : outcome;
+    answer(options, { ...result, fields, routes: tried }, text, !(outcome instanceof Refusal));
+  });

@@ -1,0 +1,33 @@
+import { mkdir, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Argument } from '@commander-js/extra-typings';
+import { loadFarm } from '../config/load.ts';
+import { schemaFiles } from '../generate/schema.ts';
+import type { Farm } from '../rules/farm.ts';
+import { localCommand, routesOption } from './options.ts';
+import { answer } from './output.ts';
+
+type Files = Record<string, string>;
+
+const GENERATORS = {
+  schema: () => Promise.resolve(schemaFiles()),
+} satisfies Record<string, (farm: () => Promise<Farm>) => Promise<Files>>;
+
+export const command = localCommand('generate', 'write files that derive from the routes file')
+  .addArgument(new Argument('<what>').choices(Object.keys(GENERATORS) as (keyof typeof GENERATORS)[]))
+  .addOption(routesOption)
+  .option('--out <dir>', 'where to write (default: one file is printed, and several go to ./<what>)')
+  .action(async (what, options) => {
+    const generate: (farm: () => Promise<Farm>) => Promise<Files> = GENERATORS[what];
+    const files = Object.entries(await generate(() => loadFarm(options.routes)));
+    const [only] = files;
+    if (options.out === undefined && only && files.length === 1) {
+      const [name, content] = only;
+      return answer({ json: options.json && !name.endsWith('.json') }, { name, content }, () => content.trimEnd());
+    }
+    const directory = options.out ?? what;
+    await mkdir(directory, { recursive: true });
+    for (const [name, content] of files) await writeFile(join(directory, name), content);
+    const paths = files.map(([name]) => join(directory, name));
+    answer(options, { files: paths }, () => paths.map((path) => `Wrote ${path}`).join('\n'));
+  });

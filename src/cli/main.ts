@@ -1,0 +1,39 @@
+#!/usr/bin/env node
+import { Command, CommanderError, type CommandUnknownOpts } from '@commander-js/extra-typings';
+import manifest from '../../package.json' with { type: 'json' };
+import { EXIT, reportFailure } from './output.ts';
+
+/** Only the command that runs is loaded, which keeps short ones quick to start. */
+const COMMANDS: Record<string, () => Promise<{ command: CommandUnknownOpts }>> = {
+  serve: () => import('./serve.ts'),
+  init: () => import('./init.ts'),
+  check: () => import('./check.ts'),
+  explain: () => import('./explain.ts'),
+  diff: () => import('./diff.ts'),
+  generate: () => import('./generate.ts'),
+};
+
+function throwInsteadOfExit(command: CommandUnknownOpts): void {
+  command.exitOverride();
+  command.commands.forEach(throwInsteadOfExit);
+}
+
+async function run(args: string[]): Promise<void> {
+  const program = new Command('render-router').description(manifest.description).version(manifest.version);
+  const named = Object.entries(COMMANDS).filter(([name]) => name === args[0]);
+  for (const [, load] of named.length > 0 ? named : Object.entries(COMMANDS))
+    program.addCommand((await load()).command);
+  throwInsteadOfExit(program);
+  await program.parseAsync(args, { from: 'user' });
+}
+
+// A reader such as `head` may leave early.
+process.stdout.on('error', () => process.exit());
+
+const args = process.argv.slice(2);
+try {
+  await run(args);
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.fine : EXIT.usage;
+  else reportFailure(error, args.includes('--json'));
+}

@@ -1,0 +1,44 @@
+import { Command, InvalidArgumentError, Option } from '@commander-js/extra-typings';
+import { DEFAULT_SERVER } from '../broker/options.ts';
+
+export const routesOption = new Option('--routes <file>', 'the routes file').default('./routes.yaml');
+
+export function localCommand(name: string, description: string) {
+  return new Command(name).description(description).option('--json', 'print JSON');
+}
+
+/** The variables are read when connecting, so that help and errors never show their values. */
+export function brokerCommand(name: string, description: string) {
+  return localCommand(name, description)
+    .optionsGroup('Broker:')
+    .option('-s, --server <urls>', `NATS_URL (default: ${DEFAULT_SERVER})`)
+    .option('--namespace <name>', 'RENDER_NAMESPACE (default: render)')
+    .option('--user <name>', 'NATS_USER')
+    .option('--password <password>', 'NATS_PASSWORD')
+    .option('--token <token>', 'NATS_TOKEN')
+    .option('--nkey <file>', 'NATS_NKEY: a seed file')
+    .option('--creds <file>', 'NATS_CREDS: a credentials file')
+    .option('--tlsca <file>', 'NATS_CA: the CA to trust')
+    .option('--tlscert <file>', 'NATS_CERT: the client certificate')
+    .option('--tlskey <file>', 'NATS_KEY: its key')
+    .option('--tlsfirst', "shake hands before the server's greeting")
+    .optionsGroup('Options:');
+}
+
+export function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
+  };
+}
+
+/** Collects repeated `name<separator>value` options. */
+export function pairs(
+  separator: string,
+): (text: string, earlier: [string, string][] | undefined) => [string, string][] {
+  return (text, earlier = []) => {
+    const at = text.indexOf(separator);
+    if (at < 1) throw new InvalidArgumentError(`Write name${separator}value.`);
+    return [...earlier, [text.slice(0, at).trim(), text.slice(at + 1).trim()]];
+  };
+}

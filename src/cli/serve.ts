@@ -1,0 +1,73 @@
+import { InvalidArgumentError } from '@commander-js/extra-typings';
+import { withEnvironment } from '../broker/options.ts';
+import { checkRoutes, farmOf, readRoutesFile } from '../config/load.ts';
+import { formatProblem } from '../config/problems.ts';
+import { startEmbeddedBroker } from '../embedded/broker.ts';
+import { UnreachableError, UsageError } from '../job/errors.ts';
+import { Names } from '../job/names.ts';
+import type { Farm } from '../rules/farm.ts';
+import type { Address } from '../service/http.ts';
+import { createLog } from '../service/logger.ts';
+import { serve } from '../service/serve.ts';
+import { brokerCommand, routesOption, wholeNumber } from './options.ts';
+import { stopSignal } from './signals.ts';
+
+function address(text: string): Address {
+  const [, bracketed, plain, port] = /^(?:(?:\[(.+)\]|([^:]*)):)?(\d{1,5})$/.exec(text) ?? [];
+  if (port === undefined || Number(port) > 65_535)
+    throw new InvalidArgumentError('Write HOST:PORT, as in 127.0.0.1:9464.');
+  return { host: bracketed ?? (plain || '127.0.0.1'), port: Number(port) };
+}
+
+function firstSteps(farm: Farm, server: string): string {
+  const flags =
+    (server.endsWith('//127.0.0.1:4222') ? '' : ` --server ${server}`) +
+    (farm.namespace === 'render' ? '' : ` --namespace ${farm.namespace}`);
+  const job = JSON.stringify({ tier: farm.tiers[0], frame: 1 }).replaceAll("'", String.raw`\u0027`);
+  return [
+    `Ready. Publish jobs to ${new Names(farm.namespace).submit} on ${server}. In another terminal, try:`,
+    `  echo '${job}' | npx render-router submit${flags}`,
+    `  npx render-router status${flags}`,
+  ].join('\n');
+}
+
+export const command = brokerCommand('serve', 'run the router')
+  .addOption(routesOption)
+  .option(
+    '--http <host:port>',
+    'where health, metrics and the status page are served (default: 127.0.0.1:9464)',
+    address,
+  )
+  .option('--embedded', 'run a local nats-server too')
+  .option('--port <port>', "the embedded broker's port; 0 picks a free one (default: 4222)", wholeNumber(0, 65_535))
+  .option('--data <dir>', "the embedded broker's data (default: ./render-router-data)")
+  .action(async (options) => {
+    if (options.embedded ? options.server : (options.port ?? options.data) !== undefined) {
+      throw new UsageError('Give either --server, or --embedded with its --port and --data.');
+    }
+    const log = createLog(process.stdout, options.json);
+    const bytes = await readRoutesFile(options.routes);
+    const checked = checkRoutes(bytes, options.routes);
+    const farm = farmOf(checked, withEnvironment(options).namespace);
+    for (const problem of checked.problems) log.warn({}, formatProblem(problem));
+
+    const stopping = stopSignal();
+    const brokerEnded = new AbortController();
+    const embedded =
+      options.embedded && (await startEmbeddedBroker(options.port ?? 4222, options.data ?? 'render-router-data', log));
+    void embedded?.exited.then(() => brokerEnded.abort());
+    try {
+      await serve({
+        broker: { ...options, ...(embedded && { server: embedded.url }) },
+        routes: { file: options.routes, bytes, farm },
+        http: options.http ?? { host: '127.0.0.1', port: 9464 },
+        log,
+        signal: AbortSignal.any([stopping, brokerEnded.signal]),
+        onReady: (http, server) => log.info({ http, server }, firstSteps(farm, server)),
+      });
+      if (brokerEnded.signal.aborted) throw new UnreachableError('The embedded broker has ended.');
+    } finally {
+      await embedded?.stop();
+    }
+    log.info({}, 'Stopped.');
+  });

@@ -1,0 +1,21 @@
+import { once } from 'node:events';
+import { type Broker, connectBroker, explained } from '../broker/connect.ts';
+import type { BrokerOptions } from '../broker/options.ts';
+import type { Role } from '../job/names.ts';
+
+/** Runs a command on a connection. A refused permission ends it at once, where it would otherwise time out. */
+export async function withBroker(
+  options: BrokerOptions,
+  role: Role,
+  task: (broker: Broker) => Promise<void>,
+): Promise<void> {
+  const broker = await connectBroker(options, role);
+  const refusal = once(broker, 'refused').then(([error]) => Promise.reject(explained(error)));
+  try {
+    await Promise.race([task(broker), refusal]);
+  } catch (error) {
+    throw explained(error);
+  } finally {
+    await broker.close();
+  }
+}

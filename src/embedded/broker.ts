@@ -1,0 +1,86 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { createConnection } from 'node:net';
+import { join, resolve } from 'node:path';
+import { createInterface } from 'node:readline';
+import { sleep } from '../broker/loop.ts';
+import { FarmError } from '../job/errors.ts';
+import type { Log } from '../job/log.ts';
+import { OrphanGuard, signalProcess } from '../system/orphan-guard.ts';
+import { findNatsServer } from './find-server.ts';
+
+export interface EmbeddedBroker {
+  url: string;
+  /** Settles when the broker's process has ended. */
+  exited: Promise<unknown>;
+  stop(): Promise<void>;
+}
+
+async function isListening(port: number): Promise<boolean> {
+  const socket = createConnection(port, '127.0.0.1');
+  const connected = await once(socket, 'connect').catch(() => undefined);
+  socket.destroy();
+  return connected !== undefined;
+}
+
+/** Two brokers on one folder would corrupt it. One whose router was just killed gets time to end. */
+async function awaitSoleUse(ownerFile: string, data: string): Promise<void> {
+  const [pid, port] = (await readFile(ownerFile, 'utf8').catch(() => '')).split(' ').map(Number);
+  if (!pid || !port) return;
+  for (let tries = 0; signalProcess(pid, 0) && (await isListening(port)); tries++) {
+    if (tries === 30)
+      throw new FarmError(
+        `The broker on port ${port} already keeps its data in ${data}. Stop it, or choose another --data.`,
+      );
+    await sleep(100);
+  }
+}
+
+/** Runs nats-server on loopback for as long as this process lives. Port 0 picks a free one. */
+export async function startEmbeddedBroker(port: number, directory: string, log: Log): Promise<EmbeddedBroker> {
+  const program = await findNatsServer((news) => log.info({}, news));
+  const data = resolve(directory);
+  const [config, ownerFile] = [join(data, 'nats.conf'), join(data, 'owner')];
+  await mkdir(data, { recursive: true, mode: 0o700 });
+  await awaitSoleUse(ownerFile, data);
+  await writeFile(config, 'jetstream { sync_interval: always }\n');
+
+  const guard = new OrphanGuard('TERM');
+  // In a group of its own, the broker outlives a Ctrl-C until the router has drained.
+  const child = spawn(program, ['-c', config, '-a', '127.0.0.1', '-p', String(port || -1), '-sd', data], {
+    stdio: ['ignore', 'ignore', 'pipe'],
+    detached: true,
+  });
+  if (child.pid) guard.watch(child.pid);
+  const exited = once(child, 'close').finally(() => guard.release());
+
+  const boundPort = await new Promise<string>((ready, fail) => {
+    let [listening, lastProblem] = ['', 'it ended'];
+    createInterface(child.stderr).on('line', (line) => {
+      listening = /client connections on \S+:(\d+)/.exec(line)?.[1] ?? listening;
+      if (line.endsWith('Server is ready')) ready(listening);
+      const problem = /\[(?:FTL|ERR|WRN)\] (.*)/.exec(line)?.[1];
+      if (problem) log.warn({}, `nats-server: ${(lastProblem = problem)}`);
+    });
+    void exited
+      .catch(() => {})
+      .then(() => {
+        const taken = `Port ${port} is taken. Choose another with --port, or leave out --embedded to use the broker that is there.`;
+        fail(
+          new FarmError(
+            /address already in use/.test(lastProblem) ? taken : `nats-server did not start: ${lastProblem}.`,
+          ),
+        );
+      });
+  });
+  await writeFile(ownerFile, `${child.pid} ${boundPort}`);
+  return {
+    url: `nats://127.0.0.1:${boundPort}`,
+    exited,
+    async stop() {
+      child.kill('SIGTERM');
+      await exited;
+    },
+  };
+}

@@ -1,0 +1,55 @@
+import type { Broker } from '../broker/connect.ts';
+import { activeOf, hashOf, type Head, type Revisions } from '../broker/revisions.ts';
+import type { Farm } from '../rules/farm.ts';
+
+/**
+ * Gives pending rules their first sequence: the one after the incoming stream's last. A router that received a
+ * later job must then see either the pending rules or the result, so all agree on which rules decide it.
+ */
+export async function settlePending(broker: Broker, revisions: Revisions): Promise<Head | undefined> {
+  return revisions.update(async (head) => {
+    if (head?.pending === undefined) return undefined;
+    const { created, state } = await broker.jsm.streams.info(broker.names.incoming);
+    const previous = activeOf(head);
+    const kept = created === head.journal ? head.revisions : [];
+    const from = kept.length > 0 ? state.last_seq + 1 : 1;
+    const { farm } = await revisions.rules(head.pending);
+    const dropped = { ...head.dropped };
+    if (previous)
+      for (const name of Object.keys((await revisions.rules(previous.hash)).farm.streams))
+        dropped[name] = previous.hash;
+    for (const name of Object.keys(farm.streams)) delete dropped[name];
+    const revision = { number: (previous?.number ?? 0) + 1, hash: head.pending, from };
+    return {
+      journal: created,
+      revisions: [...kept.filter((older) => older.from < from), revision],
+      lead: head.lead,
+      dropped,
+    };
+  });
+}
+
+/** Puts `farm` in force, provided that `replacing` is still the number of the active revision. */
+export async function activate(
+  broker: Broker,
+  revisions: Revisions,
+  farm: Farm,
+  replacing: number | undefined,
+): Promise<Head | undefined> {
+  await revisions.store(farm);
+  await revisions.update((head) => {
+    if (head?.pending !== undefined || activeOf(head)?.number !== replacing) return undefined;
+    return { journal: '', revisions: [], dropped: {}, ...head, pending: hashOf(farm) };
+  });
+  return settlePending(broker, revisions);
+}
+
+/** After the incoming stream was recreated or lost its tail, the newest rules decide everything from `start` on. */
+export async function restartAt(revisions: Revisions, journal: string, start: number): Promise<void> {
+  await revisions.update((head) => {
+    const active = activeOf(head);
+    if (!head || !active || (head.journal === journal && active.from <= start)) return undefined;
+    const kept = head.journal === journal ? head.revisions.filter(({ from }) => from < start) : [];
+    return { ...head, journal, revisions: [...kept, { ...active, from: kept.length > 0 ? start : 1 }] };
+  });
+}

@@ -1,0 +1,180 @@
+import type { Broker } from '../broker/connect.ts';
+import { forwarded, type Outgoing } from '../broker/envelope.ts';
+import { sleep, Wakeup } from '../broker/loop.ts';
+import type { Progress } from '../broker/progress.ts';
+import { type Head, revisionAt, type Revisions } from '../broker/revisions.ts';
+import { scan } from '../broker/stored.ts';
+import { Tail } from '../broker/tail.ts';
+import type { Writer } from '../broker/writer.ts';
+import { messageOf } from '../job/errors.ts';
+import type { Log } from '../job/log.ts';
+import type { StoredMessage } from '../job/message.ts';
+import { settlePending } from './activation.ts';
+import { Lane, type LaneEvents, WINDOW } from './lane.ts';
+
+const RETRY_MS = 500;
+
+export interface ForwarderParts {
+  broker: Broker;
+  revisions: Revisions;
+  writer: Writer;
+  log: Log;
+  routerId: string;
+  onRouted(jobs: Outgoing[]): void;
+  /** A stream refused a write, perhaps because it is gone. */
+  onRefusal(): void;
+}
+
+/**
+ * One unbroken read of the incoming stream. Each job is decided by the rules in force when it was accepted, and
+ * handed to its stream's lane. After any failure but a lane's, a new forwarder goes on from `progress()`.
+ */
+export class Forwarder {
+  private readonly lanes = new Map<string, Lane>();
+  private readonly room = new Wakeup();
+  private readonly ended = new AbortController();
+  private readonly tail: Tail;
+  private position: Pick<StoredMessage, 'seq' | 'time'>;
+  private head: Head | undefined;
+  private readonly laneEvents: LaneEvents;
+  reading = false;
+
+  constructor(
+    private readonly parts: ForwarderParts,
+    private readonly start: Progress,
+  ) {
+    this.tail = new Tail(parts.broker, parts.broker.names.incoming);
+    this.position = { seq: start.through, time: start.time };
+    this.laneEvents = {
+      confirmed: (jobs) => parts.onRouted(jobs),
+      failed: (lane) => this.hold(lane),
+      eased: () => this.room.wake(),
+    };
+    for (const [stream, seq] of Object.entries(start.behind)) this.laneOf(stream, seq).held = true;
+  }
+
+  progress(): Progress {
+    const behind: Progress['behind'] = {};
+    for (const lane of this.lanes.values()) if (lane.behind !== undefined) behind[lane.stream] = lane.behind;
+    return { journal: this.start.journal, through: this.position.seq, time: this.position.time, behind };
+  }
+
+  /** The streams that refuse writes, each with its reason. */
+  refusals(): Map<string, string> {
+    const refusing = [...this.lanes.values()].filter((lane) => lane.held && lane.failure);
+    return new Map(refusing.map((lane) => [lane.stream, messageOf(lane.failure)]));
+  }
+
+  /** Runs until `signal` or a failure, then finishes the writes that it has begun. */
+  async run(signal: AbortSignal): Promise<void> {
+    const stop = (): void => this.tail.close();
+    signal.addEventListener('abort', stop);
+    try {
+      this.head = await this.currentHead();
+      await this.tail.open(this.start.through + 1);
+      this.reading = true;
+      for (const lane of this.lanes.values()) void this.catchUp(lane);
+      while (!signal.aborted) await this.forwardBatch();
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    } finally {
+      this.reading = false;
+      signal.removeEventListener('abort', stop);
+      this.ended.abort();
+      this.tail.close();
+      for (const lane of this.lanes.values()) await lane.flush();
+    }
+  }
+
+  private async forwardBatch(): Promise<void> {
+    const batch = await this.tail.next();
+    // Read after the batch arrived, the head names every revision that can cover it.
+    this.head = await this.currentHead();
+    while (this.isFull()) await this.room.wait();
+    const jobs = await this.place(batch, this.head);
+    for (const job of jobs) (this.lanes.get(job.stream) ?? this.laneOf(job.stream, 0)).receive(job);
+    this.position = batch.at(-1) ?? this.position;
+    for (const lane of this.lanes.values()) void lane.flush();
+  }
+
+  private async currentHead(): Promise<Head> {
+    const { broker, revisions, routerId } = this.parts;
+    const head = await settlePending(broker, revisions);
+    if (head?.lead !== routerId) throw new Error('Another router leads now.');
+    if (head.journal !== this.start.journal) throw new Error('The incoming stream was recreated.');
+    return head;
+  }
+
+  private async place(batch: StoredMessage[], head: Head): Promise<Outgoing[]> {
+    const { broker, revisions } = this.parts;
+    const limits = { names: broker.names, maxPayload: broker.maxPayload };
+    const jobs: Outgoing[] = [];
+    for (let first = batch[0]; first; first = batch[jobs.length]) {
+      const revision = revisionAt(head, first.seq);
+      const until = head.revisions[head.revisions.indexOf(revision) + 1]?.from ?? Infinity;
+      const rules = await revisions.rules(revision.hash);
+      for (let job = batch[jobs.length]; job && job.seq < until; job = batch[jobs.length]) {
+        jobs.push(forwarded(job, rules.decide(job), limits));
+      }
+    }
+    return jobs;
+  }
+
+  private isFull(): boolean {
+    let [jobs, bytes] = [0, 0];
+    for (const lane of this.lanes.values()) {
+      if (lane.held) continue;
+      jobs += lane.queued;
+      bytes += lane.queuedBytes;
+    }
+    return jobs > WINDOW.jobs || bytes > WINDOW.bytes;
+  }
+
+  private laneOf(stream: string, offeredThrough: number): Lane {
+    const lane = new Lane(stream, offeredThrough, this.parts.writer, this.laneEvents);
+    this.lanes.set(stream, lane);
+    return lane;
+  }
+
+  private hold(lane: Lane): void {
+    if (lane.held) return;
+    lane.held = true;
+    if (!this.parts.broker.connected) return;
+    this.parts.log.warn({ stream: lane.stream }, `Jobs for ${lane.stream} are held back: ${messageOf(lane.failure)}.`);
+    this.parts.onRefusal();
+    void this.catchUp(lane);
+  }
+
+  /** Feeds a held lane from the incoming stream until it has drawn level, then makes it live. */
+  private async catchUp(lane: Lane): Promise<void> {
+    const { signal } = this.ended;
+    let wasRefused = false;
+    while (!signal.aborted) {
+      const before = lane.offeredThrough;
+      wasRefused ||= lane.failure !== undefined;
+      await lane.catchUp(() => this.feed(lane));
+      if (!lane.held) break;
+      if (lane.offeredThrough === before) await sleep(RETRY_MS, signal);
+    }
+    if (wasRefused && !lane.held) this.parts.log.info({ stream: lane.stream }, `${lane.stream} takes jobs again.`);
+  }
+
+  /** Whether the lane got all its jobs up to where the forwarder was when this began. */
+  private async feed(lane: Lane): Promise<boolean> {
+    const { broker } = this.parts;
+    const { head, position } = this;
+    if (!head) return false;
+    for await (const page of scan(broker, broker.names.incoming, { from: lane.offeredThrough + 1, to: position.seq })) {
+      const jobs = await this.place(page, head);
+      if (this.ended.signal.aborted) return false;
+      for (const job of jobs) if (job.stream === lane.stream) lane.offer(job);
+      const offered = lane.offeredThrough;
+      await lane.flush();
+      if (lane.offeredThrough < offered) return false;
+      lane.offeredThrough = page.at(-1)?.seq ?? offered;
+    }
+    if (this.ended.signal.aborted) return false;
+    lane.offeredThrough = Math.max(lane.offeredThrough, position.seq);
+    return true;
+  }
+}

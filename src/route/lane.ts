@@ -1,0 +1,100 @@
+import type { Outgoing } from '../broker/envelope.ts';
+import { weightOf, type Writer } from '../broker/writer.ts';
+
+/** How much may be queued in memory. */
+export const WINDOW = { jobs: 4096, bytes: 8 * 1024 * 1024 };
+
+export interface LaneEvents {
+  confirmed(jobs: Outgoing[]): void;
+  failed(lane: Lane, error: unknown): void;
+  /** Fewer jobs are queued. */
+  eased(): void;
+}
+
+/**
+ * The jobs on their way to one stream, in order.
+ *
+ * A lane is live or held. A live one is fed by the forwarder. When a write fails, the lane forgets its queue and is
+ * held: its jobs wait in the incoming stream, at no cost to other lanes, until `catchUp` has fed it the rest.
+ */
+export class Lane {
+  held = false;
+  queuedBytes = 0;
+  /** Why the last write failed, while the lane is held. */
+  failure: unknown;
+  private queue: Outgoing[] = [];
+  /** What the forwarder has passed during a round of catching up, unless that outgrew the window. */
+  private passed: { jobs: Outgoing[]; bytes: number } | undefined;
+  private writing: Promise<void> | undefined;
+
+  constructor(
+    readonly stream: string,
+    /** It has been offered all its jobs up to this sequence of the incoming stream. */
+    public offeredThrough: number,
+    private readonly writer: Writer,
+    private readonly events: LaneEvents,
+  ) {}
+
+  get queued(): number {
+    return this.queue.length;
+  }
+
+  /** The sequence through which it has all its jobs, if it lacks any. */
+  get behind(): number | undefined {
+    const first = this.queue[0];
+    if (first) return first.journalSeq - 1;
+    return this.held ? this.offeredThrough : undefined;
+  }
+
+  /** Takes a job from the forwarder. */
+  receive(job: Outgoing): void {
+    if (!this.held) return this.offer(job);
+    if (!this.passed) return;
+    this.passed.bytes += weightOf(job);
+    if (this.passed.jobs.push(job) > WINDOW.jobs || this.passed.bytes > WINDOW.bytes) this.passed = undefined;
+  }
+
+  /** Runs `feed`, which offers the jobs that the forwarder has passed so far, and goes live if it succeeds in time. */
+  async catchUp(feed: () => Promise<boolean>): Promise<void> {
+    this.passed = { jobs: [], bytes: 0 };
+    const fed = await feed().catch(() => false);
+    const { passed } = this;
+    this.passed = undefined;
+    if (!fed || !passed) return;
+    [this.held, this.failure] = [false, undefined];
+    for (const job of passed.jobs) this.offer(job);
+    void this.flush();
+  }
+
+  offer(job: Outgoing): void {
+    if (job.journalSeq <= this.offeredThrough) return;
+    this.offeredThrough = job.journalSeq;
+    this.queue.push(job);
+    this.queuedBytes += weightOf(job);
+  }
+
+  /** Resolves when the queue is empty: written, or forgotten after a failure. */
+  flush(): Promise<void> | undefined {
+    if (this.queue.length > 0) this.writing ??= this.writeQueue();
+    return this.writing;
+  }
+
+  private async writeQueue(): Promise<void> {
+    try {
+      while (this.queue.length > 0) {
+        const written = await this.writer.writeSome(this.stream, this.queue);
+        this.queue = this.queue.slice(written.length);
+        for (const job of written) this.queuedBytes -= weightOf(job);
+        this.failure = undefined;
+        this.events.confirmed(written);
+        this.events.eased();
+      }
+    } catch (error) {
+      this.offeredThrough = this.behind ?? this.offeredThrough;
+      [this.queue, this.queuedBytes, this.failure] = [[], 0, error];
+      this.events.failed(this, error);
+      this.events.eased();
+    }
+    this.writing = undefined;
+  }
+}

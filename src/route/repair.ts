@@ -1,0 +1,55 @@
+import type { Broker } from '../broker/connect.ts';
+import { provision } from '../broker/provision.ts';
+import type { ActiveFarm } from '../broker/revisions.ts';
+import { topologyOf } from '../broker/topology.ts';
+import type { Log } from '../job/log.ts';
+
+/** Mended drift is reported for this long, since jobs may have been lost before it was mended. */
+const REPORT_FOR_MS = 5 * 60_000;
+
+/** Keeps the streams and consumers as the active rules need them, and remembers where they were not. */
+export class Repairer {
+  private readonly drifted = new Map<string, { message: string; until: number }>();
+  private appliedHash: string | undefined;
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly log: Log,
+  ) {}
+
+  isApplied({ revision }: ActiveFarm): boolean {
+    return revision.hash === this.appliedHash;
+  }
+
+  /** By the broker's name for the stream. */
+  drift(): Map<string, string> {
+    const now = performance.now();
+    return new Map(
+      [...this.drifted].filter(([, { until }]) => until > now).map(([stream, { message }]) => [stream, message]),
+    );
+  }
+
+  async pass(farm: ActiveFarm): Promise<void> {
+    const found = await provision(this.broker, topologyOf(this.broker.names, farm.rules.farm, farm.streams), 'repair');
+    const reported = new Set<string>();
+    for (const { stream, kind, message } of found.toSorted(
+      (a, b) => Number(b.kind === 'conflict') - Number(a.kind === 'conflict'),
+    )) {
+      if (kind === 'failed' || reported.has(stream)) continue;
+      if (kind === 'setting' && !this.isApplied(farm)) {
+        this.log.info({ stream }, `Changed ${message}.`);
+        continue;
+      }
+      reported.add(stream);
+      const text = kind === 'conflict' ? message : `Mended: ${message}.`;
+      if (this.drift().get(stream) !== text) this.log.warn({ stream }, text);
+      this.drifted.set(stream, {
+        message: text,
+        until: performance.now() + (kind === 'conflict' ? 30_000 : REPORT_FOR_MS),
+      });
+    }
+    const failure = found.find(({ kind }) => kind === 'failed');
+    if (failure) throw new Error(failure.message);
+    this.appliedHash = farm.revision.hash;
+  }
+}

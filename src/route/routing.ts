@@ -1,0 +1,80 @@
+import { repeat, sleep, Wakeup } from '../broker/loop.ts';
+import { type Progress, PROGRESS_KEY, readProgress } from '../broker/progress.ts';
+import { Forwarder, type ForwarderParts } from './forwarder.ts';
+import { resumePoint } from './resume.ts';
+
+const CHECKPOINT_MS = 50;
+const IDLE_CHECKPOINT_MS = 1000;
+
+/** Routing for one term as the lead: forwarders one after another, and the record of how far they came. */
+export class Routing {
+  private forwarder: Forwarder | undefined;
+  private readonly moved = new Wakeup();
+  private recorded = { text: '', revision: 0 };
+
+  constructor(private readonly parts: ForwarderParts) {}
+
+  get reading(): boolean {
+    return this.forwarder?.reading ?? false;
+  }
+
+  progress(): Progress | undefined {
+    return this.forwarder?.progress();
+  }
+
+  refusals(): Map<string, string> {
+    return this.forwarder?.refusals() ?? new Map<string, string>();
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { log, broker, writer } = this.parts;
+    signal.addEventListener('abort', () => this.moved.wake());
+    await Promise.all([
+      repeat({ what: 'route', everyMs: 100, signal, log }, () => broker.connected && this.forward(signal)),
+      repeat({ what: 'write the ledger', everyMs: 1000, signal, log }, () => writer.ledger.flush()),
+      repeat({ what: 'record progress', everyMs: 0, signal, log }, async () => {
+        await sleep(CHECKPOINT_MS, signal);
+        if (!(await this.checkpoint()) && !signal.aborted) await this.moved.waitAtMost(IDLE_CHECKPOINT_MS);
+      }),
+    ]);
+    await Promise.allSettled([this.checkpoint(), writer.ledger.flush()]);
+  }
+
+  private async forward(signal: AbortSignal): Promise<void> {
+    const { broker, revisions, log } = this.parts;
+    try {
+      const start = await resumePoint(
+        broker,
+        revisions,
+        this.progress() ?? (await readProgress(revisions.bucket)),
+        log,
+      );
+      const onRouted: ForwarderParts['onRouted'] = (jobs) => {
+        this.parts.onRouted(jobs);
+        this.moved.wake();
+      };
+      this.forwarder = new Forwarder({ ...this.parts, onRouted }, start);
+      this.recorded.text = '';
+      await this.forwarder.run(signal);
+    } catch (error) {
+      this.parts.onRefusal();
+      throw error;
+    }
+  }
+
+  /** Compare-and-set, so that a former lead that wakes up cannot set the record back. False when nothing changed. */
+  private async checkpoint(): Promise<boolean> {
+    const { revisions, routerId, broker } = this.parts;
+    const progress = this.progress();
+    const text = JSON.stringify(progress);
+    if (!progress || text === this.recorded.text || !broker.connected) return false;
+    let revision = await revisions.bucket.put(PROGRESS_KEY, progress, { expect: this.recorded.revision });
+    if (revision === undefined) {
+      const expect = (await revisions.bucket.get(PROGRESS_KEY)).revision;
+      if ((await revisions.head())?.lead !== routerId) return false;
+      revision = await revisions.bucket.put(PROGRESS_KEY, progress, { expect });
+    }
+    if (revision !== undefined) this.recorded = { text, revision };
+    return true;
+  }
+}

@@ -1,0 +1,92 @@
+import type { Broker } from '../broker/connect.ts';
+import { ConflictError, createMissing } from '../broker/provision.ts';
+import { activeOf, hashOf, type Revisions } from '../broker/revisions.ts';
+import type { Roster, RouterPresence } from '../broker/roster.ts';
+import { topologyOf } from '../broker/topology.ts';
+import type { Log } from '../job/log.ts';
+import type { Farm } from '../rules/farm.ts';
+import { activate, settlePending } from './activation.ts';
+
+/** Long enough for the holder of the active rules to restart. */
+const UNHELD_GRACE_MS = 5000;
+
+/**
+ * Decides whether this replica's file comes into force.
+ *
+ * - `starting`: the file wins if the broker has never seen it, or if no live router holds the active rules.
+ * - `waiting`: it was superseded and another router holds the active rules. It wins once none has for a while.
+ * - `edited`: it just changed, and wins.
+ * - `settled`: it has been in force. If another file has won since, this one stays out.
+ */
+export class RulesPublisher {
+  private state: 'starting' | 'waiting' | 'edited' | 'settled' = 'starting';
+  private lastHeldAt = 0;
+  private candidate: Farm | undefined;
+  /** The hash of the last good rules. */
+  hash: string;
+  /** Why the file as it is now cannot come into force. */
+  problem: string | undefined;
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly revisions: Revisions,
+    private readonly routers: Roster<RouterPresence>,
+    private readonly log: Log,
+    private farm: Farm,
+  ) {
+    this.hash = hashOf(farm);
+  }
+
+  edited(farm: Farm): void {
+    this.candidate = farm;
+    this.state = 'edited';
+  }
+
+  refused(problem: string): void {
+    if (problem !== this.problem)
+      this.log.error({}, `The routes file is refused, and the last good rules stay in force:\n${problem}`);
+    this.problem = problem;
+    if (this.state === 'edited') this.state = 'settled';
+    this.candidate = undefined;
+  }
+
+  async pass(): Promise<void> {
+    const active = activeOf(await settlePending(this.broker, this.revisions));
+    const { candidate } = this;
+    if (active && !(await this.wins(active.hash))) return;
+    const farm = candidate ?? this.farm;
+    const hash = hashOf(farm);
+    try {
+      await createMissing(this.broker, topologyOf(this.broker.names, farm));
+    } catch (error) {
+      // An edit that conflicts is tried again, since the operator may remove the other stream.
+      if (error instanceof ConflictError && candidate) this.problem = error.message;
+      throw error;
+    }
+    const now =
+      active?.hash === hash ? active : activeOf(await activate(this.broker, this.revisions, farm, active?.number));
+    if (now?.hash !== hash) return;
+    this.log.info({ revision: now.number, rules: hash }, `The routes file is in force as revision ${now.number}.`);
+    [this.farm, this.hash] = [farm, hash];
+    if (this.candidate !== candidate) return;
+    if (candidate) this.problem = undefined;
+    [this.candidate, this.state] = [undefined, 'settled'];
+  }
+
+  private async wins(activeHash: string): Promise<boolean> {
+    if (this.state === 'settled') return false;
+    if (this.state === 'edited' || activeHash === this.hash) return true;
+    const holds = (routers: RouterPresence[]): boolean => routers.some(({ rules }) => rules === activeHash);
+    if (this.state === 'waiting') {
+      if (holds(this.routers.members()) || this.broker.uptimeMs < UNHELD_GRACE_MS) this.lastHeldAt = performance.now();
+      return performance.now() - this.lastHeldAt > UNHELD_GRACE_MS;
+    }
+    if (!(await this.revisions.isStored(this.hash)) || !holds(await this.routers.rollCall(500))) return true;
+    this.log.warn(
+      { rules: this.hash, active: activeHash },
+      'Another router holds newer rules than this routes file. Those stay in force.',
+    );
+    [this.state, this.lastHeldAt] = ['waiting', performance.now()];
+    return false;
+  }
+}

@@ -1,0 +1,47 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { getRequestListener } from '@hono/node-server';
+import { Hono } from 'hono';
+import { FarmError, messageOf } from '../job/errors.ts';
+import type { Metrics } from '../metrics/metrics.ts';
+
+export interface HttpParts {
+  metrics: Metrics;
+  notReady(): string | undefined;
+}
+
+export interface Address {
+  host: string;
+  port: number;
+}
+
+function routes(parts: HttpParts): Hono {
+  const app = new Hono();
+  app.get('/healthz', (context) => context.text('alive\n'));
+  app.get('/readyz', (context) => {
+    const why = parts.notReady();
+    return why === undefined ? context.text('ready\n') : context.text(`not ready: ${why}\n`, 503);
+  });
+  app.get('/metrics', async (context) =>
+    context.body(await parts.metrics.text(), 200, { 'Content-Type': parts.metrics.contentType }),
+  );
+  return app;
+}
+
+export async function startHttp({ host, port }: Address, parts: HttpParts): Promise<{ url: string; stop(): void }> {
+  const listener = getRequestListener(routes(parts).fetch);
+  const server = createServer((request, response) => void listener(request, response)).listen(port, host);
+  await once(server, 'listening').catch((error: unknown) => {
+    throw new FarmError(
+      `Cannot serve HTTP on ${host}:${port} (${messageOf(error)}). Choose another address with --http.`,
+    );
+  });
+  const bound = server.address();
+  return {
+    url: `http://${host.includes(':') ? `[${host}]` : host}:${typeof bound === 'object' ? bound?.port : port}`,
+    stop() {
+      server.close();
+      server.closeAllConnections();
+    },
+  };
+}

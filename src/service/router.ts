@@ -1,0 +1,122 @@
+import { hostname } from 'node:os';
+import { nuid } from '@nats-io/transport-node';
+import { type Broker, explained, PermissionError } from '../broker/connect.ts';
+import { repeat, sleep } from '../broker/loop.ts';
+import { ConflictError } from '../broker/provision.ts';
+import { type ActiveFarm, activeOf, Revisions } from '../broker/revisions.ts';
+import { announce, type Roster, type RouterPresence, routerRoster } from '../broker/roster.ts';
+import { messageOf } from '../job/errors.ts';
+import type { Log } from '../job/log.ts';
+import type { Metrics } from '../metrics/metrics.ts';
+import { contest } from '../route/election.ts';
+import { RulesPublisher } from '../route/rules-publisher.ts';
+import type { Farm } from '../rules/farm.ts';
+import { Lead } from './lead.ts';
+
+const TICK_MS = 250;
+const HEALTHY_FOR_MS = 3000;
+/** A lead that has not been able to read for this long lets another router try. */
+const STUCK_MS = 10_000;
+
+/** One replica. It follows the rules on the broker, offers its own, and either leads or stands by. */
+export class Router {
+  readonly rules: RulesPublisher;
+  private readonly id = nuid.next().slice(-12);
+  private readonly revisions: Revisions;
+  private readonly routers: Roster<RouterPresence>;
+  private readonly present = new AbortController();
+  private farm: ActiveFarm | undefined;
+  private lead: Lead | undefined;
+  private lastHeadAt = -Infinity;
+  private lastReadingAt = 0;
+  private draining = false;
+
+  constructor(
+    private readonly broker: Broker,
+    farm: Farm,
+    private readonly metrics: Metrics,
+    private readonly log: Log,
+  ) {
+    this.revisions = new Revisions(broker);
+    this.routers = routerRoster(broker, this.present.signal);
+    this.rules = new RulesPublisher(broker, this.revisions, this.routers, log, farm);
+  }
+
+  /** Why it cannot route now, if it cannot. A standby is ready when it could take over. */
+  notReady(): string | undefined {
+    if (this.draining) return 'stopping';
+    if (!this.broker.connected) return 'not connected to the broker';
+    if (performance.now() - this.lastHeadAt > HEALTHY_FOR_MS) return 'cannot read the rules from the broker';
+    return this.lead && !this.lead.routing.reading ? 'cannot read the incoming stream' : undefined;
+  }
+
+  /** Runs until `signal`, then drains. Throws only at the start, for what waiting cannot mend. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { broker, log } = this;
+    signal.addEventListener('abort', () => (this.draining = true));
+    broker.on('down', () => log.warn({}, 'Lost the broker. Reconnecting.'));
+    broker.on('up', () => log.info({}, 'Connected to the broker again.'));
+    broker.on('refused', (error) => log.error({}, error.message));
+    broker.listen(
+      broker.names.router(this.id),
+      this.present.signal,
+      () => performance.now() - this.lastReadingAt < STUCK_MS,
+    );
+    try {
+      await this.start(signal);
+      announce(broker, 'routers', broker.names.routers, this.present.signal, () => this.presence());
+      await Promise.all([
+        repeat(
+          { what: 'apply the routes file', everyMs: TICK_MS, signal, log },
+          () => broker.connected && this.rules.pass(),
+        ),
+        repeat({ what: 'read the rules', everyMs: TICK_MS, signal, log }, () => broker.connected && this.followHead()),
+      ]);
+      await this.lead?.stop();
+    } finally {
+      this.present.abort();
+    }
+  }
+
+  private presence(): RouterPresence {
+    return { id: this.id, host: hostname(), rules: this.rules.hash, problem: this.rules.problem };
+  }
+
+  private async start(signal: AbortSignal): Promise<void> {
+    for (let failures = 0; !signal.aborted; failures++) {
+      try {
+        return await this.rules.pass();
+      } catch (error) {
+        const reason = explained(error);
+        if (reason instanceof ConflictError || reason instanceof PermissionError) throw reason;
+        if (failures % 20 === 0) this.log.warn({}, `Waiting for JetStream: ${messageOf(reason)}`);
+        await sleep(500, signal);
+      }
+    }
+  }
+
+  private async followHead(): Promise<void> {
+    const head = await contest(this.broker, this.revisions, this.id);
+    if (!head || !activeOf(head)) return;
+    const farm = (this.farm = await this.revisions.active(head));
+    this.lastHeadAt = performance.now();
+    if (!this.lead || this.lead.routing.reading) this.lastReadingAt = performance.now();
+    this.metrics.follow(farm, this.presence(), head.lead === this.id);
+    if (head.lead !== this.id && this.lead) {
+      this.log.warn({}, 'Another router has taken the lead. Standing by.');
+      await this.lead.stop();
+      this.lead = undefined;
+    } else if (head.lead === this.id && !this.lead) {
+      this.log.info({}, 'This router leads.');
+      const { broker, revisions, log, metrics } = this;
+      this.lead = new Lead({
+        broker,
+        revisions,
+        log,
+        routerId: this.id,
+        farm: () => this.farm ?? farm,
+        onRouted: (jobs) => metrics.routed(jobs),
+      });
+    }
+  }
+}

@@ -1,0 +1,84 @@
+import { type Broker, connectBroker, NotAdmittedError } from '../broker/connect.ts';
+import { sleep } from '../broker/loop.ts';
+import type { BrokerOptions } from '../broker/options.ts';
+import { checkRoutes, farmOf } from '../config/load.ts';
+import { formatProblem } from '../config/problems.ts';
+import { RoutesWatcher } from '../config/watch.ts';
+import { FarmError, messageOf, UnreachableError } from '../job/errors.ts';
+import type { Log } from '../job/log.ts';
+import { Metrics } from '../metrics/metrics.ts';
+import type { Farm } from '../rules/farm.ts';
+import { type Address, startHttp } from './http.ts';
+import { Router } from './router.ts';
+
+export interface ServeOptions {
+  broker: BrokerOptions;
+  routes: { file: string; bytes: Buffer; farm: Farm };
+  http: Address;
+  log: Log;
+  signal: AbortSignal;
+  /** Called once, when it can first route. */
+  onReady(httpUrl: string, server: string): void;
+}
+
+async function awaitBroker({ broker, routes, signal, log }: ServeOptions): Promise<Broker | undefined> {
+  for (let failures = 0; !signal.aborted; failures++) {
+    try {
+      return await connectBroker({ ...broker, namespace: routes.farm.namespace }, 'router');
+    } catch (error) {
+      if (!(error instanceof UnreachableError) || error instanceof NotAdmittedError) throw error;
+      if (failures % 120 === 0) log.warn({}, `Waiting for the broker. ${error.message}`);
+      await sleep(250, signal);
+    }
+  }
+  return undefined;
+}
+
+async function followEdits(
+  watcher: RoutesWatcher,
+  { rules }: Router,
+  { routes, signal, log }: ServeOptions,
+): Promise<void> {
+  for await (const edit of watcher.edits(signal)) {
+    try {
+      if (typeof edit === 'string') throw new FarmError(edit);
+      const checked = checkRoutes(edit, routes.file);
+      rules.edited(farmOf(checked, routes.farm.namespace));
+      for (const problem of checked.problems) log.warn({}, formatProblem(problem));
+    } catch (error) {
+      rules.refused(messageOf(error));
+    }
+  }
+}
+
+/** The router with its HTTP endpoints and its routes file, until `signal`. */
+export async function serve(given: ServeOptions): Promise<void> {
+  const ended = new AbortController();
+  const options = { ...given, signal: AbortSignal.any([given.signal, ended.signal]) };
+  const { routes, signal, log } = options;
+  const metrics = new Metrics();
+  const watcher = new RoutesWatcher(routes.file, routes.bytes);
+  const reload = (): void => watcher.reload();
+  let router: Router | undefined;
+  const notReady = (): string | undefined => (router ? router.notReady() : 'not connected to the broker');
+  const http = await startHttp(options.http, { metrics, notReady });
+  process.on('SIGHUP', reload);
+  log.info({ http: http.url }, `Health, metrics and the status page are on ${http.url}`);
+  let broker: Broker | undefined;
+  try {
+    broker = await awaitBroker(options);
+    if (!broker) return;
+    const server = `nats://${broker.nc.getServer()}`;
+    router = new Router(broker, routes.farm, metrics, log);
+    const reportReady = async (): Promise<void> => {
+      while (notReady() !== undefined && !signal.aborted) await sleep(10, signal);
+      if (!signal.aborted) options.onReady(http.url, server);
+    };
+    await Promise.all([router.run(signal), followEdits(watcher, router, options), reportReady()]);
+  } finally {
+    ended.abort();
+    process.off('SIGHUP', reload);
+    http.stop();
+    await broker?.close();
+  }
+}
