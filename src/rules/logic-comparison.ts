@@ -128,7 +128,7 @@ export function likeness(operation: Operation, scope: Scope): Truth | undefined 
   if (escape !== undefined && pattern.replaceAll(escape + escape, '').endsWith(escape)) {
     return scope.refuse('The pattern ends in its escape character. Double it.');
   }
-  if (pattern.includes('*') && !/[%_]/.test(pattern) && escape === undefined) {
+  if (/^\*|\*$/.test(pattern) && !/[%_]/.test(pattern) && escape === undefined) {
     return scope.refuse('LIKE reads "*" as itself. Write % for any text, or compare with =.');
   }
   return text && guarded({ like: [text.logic, pattern, escape ?? ''] }, [text]);
