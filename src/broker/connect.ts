@@ -11,6 +11,7 @@ import {
   TimeoutError,
 } from '@nats-io/transport-node';
 import { FarmError, messageOf, UnreachableError, UsageError } from '../job/errors.ts';
+import type { JobEvent } from '../job/events.ts';
 import { DEFAULT_NAMESPACE, NAME_PATTERN, Names, type Role } from '../job/names.ts';
 import { accessOptions } from './access.ts';
 import { type BrokerOptions, withEnvironment } from './options.ts';
@@ -81,6 +82,15 @@ export class Broker extends EventEmitter<BrokerEvents> {
   /** Sends JSON, unconfirmed. */
   tell(subject: string, news: unknown): void {
     if (this.connected) this.nc.publish(subject, JSON.stringify(news));
+  }
+
+  publishEvent(event: JobEvent): void {
+    this.tell(this.names.event(event.stream, event.outcome), event);
+  }
+
+  /** Wakes a stream's idle workers. */
+  ring(brokerStream: string): void {
+    if (this.connected) this.nc.publish(this.names.bell(brokerStream));
   }
 
   /** Calls `listener` with each JSON message until `signal`, and sends back what it returns. */

@@ -55,7 +55,7 @@ export interface Limits {
   maxPayload: number;
 }
 
-function fits(lines: string, body: Uint8Array, { maxPayload }: Limits): boolean {
+export function fits(lines: string, body: Uint8Array, { maxPayload }: Limits): boolean {
   const headerBytes = lines.length + EMPTY_BLOCK_BYTES;
   return headerBytes <= MAX_HEADER_BYTES && headerBytes + body.length <= maxPayload;
 }

@@ -28,7 +28,10 @@ export async function repeat({ what, everyMs, signal, log }: Repeat, pass: () =>
       if (failure !== lastFailure && !signal.aborted) log.warn({}, `Cannot ${what}, and will try again: ${failure}`);
       lastFailure = failure;
     }
-    await sleep(typeof everyMs === 'number' ? everyMs : everyMs(), signal);
+    await sleep(
+      Math.max(typeof everyMs === 'number' ? everyMs : everyMs(), lastFailure === undefined ? 0 : 100),
+      signal,
+    );
   }
 }
 

@@ -94,11 +94,19 @@ export function workerRoster(broker: Broker, signal: AbortSignal): Roster<Worker
     id: textOf(id),
     host: textOf(host),
     stream: subject.slice(subject.lastIndexOf('.') + 1),
-    slots: Math.max(0, Number(slots)) || 1,
+    slots: typeof slots === 'number' && slots >= 0 ? slots : 1,
     jobs: (Array.isArray(jobs) ? jobs : []).map((job: Record<string, unknown>) => ({
       id: textOf(job.id, 256),
       seq: Number(job.seq),
       startedAt: Number(job.startedAt),
     })),
   }));
+}
+
+/** The workers that answer one roll call. */
+export async function presentWorkers(broker: Broker): Promise<WorkerPresence[]> {
+  const listening = new AbortController();
+  const workers = await workerRoster(broker, listening.signal).rollCall();
+  listening.abort();
+  return workers;
 }

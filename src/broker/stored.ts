@@ -80,6 +80,13 @@ export async function deleteMessage(broker: Broker, stream: string, seq: number)
   }
 }
 
+/** How many messages on `subject` lie after `seq`, which must hold one. */
+export async function countAfter(broker: Broker, stream: string, subject: string, seq: number): Promise<number> {
+  const request = JSON.stringify({ seq, next_by_subj: subject, batch: 1 });
+  const answer = await broker.nc.request(`$JS.API.DIRECT.GET.${stream}`, request, { timeout: 3000 });
+  return Number(headerValue(bytesOf(answer).header, 'Nats-Num-Pending')) || 0;
+}
+
 const PAGE = { messages: 2048, bytes: 4 * 1024 * 1024, timeoutMs: 3000 };
 
 /** A batch of direct gets, cut short at the first sign that one went missing. Any replica may answer. */

@@ -98,7 +98,7 @@ function systemSpecs(names: Names, farm: Farm, tierStreams: string[]): StreamSpe
       allow_rollup_hdrs: true,
       allow_msg_ttl: true,
     });
-  const patience = { ack_wait: nanos(10_000), max_deliver: -1 };
+  const patience = { ack_wait: nanos(4000), max_deliver: -1 };
   return [
     stream(farm, names.incoming, names.submit, Limits, holdsJobs(farm)),
     stream(farm, names.deadLetters, names.dead('*'), Limits, holdsJobs(farm)),

@@ -60,7 +60,7 @@ export class Writer {
     if (contiguous && stream !== this.broker.names.incoming) this.ledger.note(stream, last - batch.length + 1, batch);
     state.tail = last;
     state.batchSize = Math.min(state.batchSize * 2, MOST.messages);
-    if (this.broker.connected) this.broker.nc.publish(this.broker.names.bell(stream));
+    this.broker.ring(stream);
     return batch;
   }
 }

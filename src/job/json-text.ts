@@ -91,3 +91,12 @@ export function withValue(text: string, path: readonly string[], json: string): 
   }
   return text.slice(0, span.start) + json + text.slice(span.end);
 }
+
+export function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}

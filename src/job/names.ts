@@ -38,6 +38,11 @@ export class Names {
     return this.namespace === DEFAULT_NAMESPACE ? stream : `${this.namespace}-${stream}`;
   }
 
+  /** The reverse of `tierStream`. */
+  streamOf(brokerStream: string): string {
+    return this.systemStreams.includes(brokerStream) ? brokerStream : brokerStream.slice(this.tierStream('').length);
+  }
+
   jobs(stream: string, priority: Priority | '*'): string {
     return `${this.namespace}.jobs.${stream}.${priority}`;
   }
@@ -101,7 +106,7 @@ export class Names {
   }
 
   /** Questions that the lead router answers. */
-  ask(question: 'status' | 'pool' | 'uptime' | '*'): string {
+  ask(question: 'status' | 'pool' | 'ends' | 'uptime' | '*'): string {
     return `${this.namespace}.ask.${question}`;
   }
 

@@ -1,0 +1,66 @@
+import { nuid } from '@nats-io/transport-node';
+import { FarmError } from '../job/errors.ts';
+import type { Source } from '../rules/farm.ts';
+import type { Broker } from './connect.ts';
+import { Wakeup } from './loop.ts';
+import { getMessage } from './stored.ts';
+
+/** A new value for one field: `text` in a header, `json` in the body. */
+export interface Edit {
+  name: string;
+  sources: Source[];
+  text: string;
+  json: string;
+}
+
+/** Work for the lead router. It waits in a stream until it is done, so whoever gave it may leave at any time. */
+export type Order =
+  | { kind: 'reroute'; stream: string }
+  | { kind: 'replay'; seqs: number[]; created: string; edits: Edit[] }
+  | { kind: 'cancel'; tickets: Record<string, string> };
+
+/** Jobs so far, by where they went. */
+export interface Tally {
+  moved: Record<string, number>;
+  /** Jobs that stay where they were. */
+  stayed: number;
+  total: number;
+}
+
+export interface OrderNews {
+  tally?: Tally;
+  done?: boolean;
+  error?: string;
+}
+
+export async function requireRouter(broker: Broker): Promise<void> {
+  if ((await broker.ask(broker.names.ask('uptime'), {}, 3000)) !== undefined) return;
+  throw new FarmError('No router is running, and it is the router that moves jobs. Start "render-router serve".');
+}
+
+export async function giveOrder(broker: Broker, order: Order, id = nuid.next()): Promise<number> {
+  return (await broker.js.publish(broker.names.orders, JSON.stringify({ ...order, id }), { msgID: id })).seq;
+}
+
+/** Gives an order and follows it to its end. The tally falls short if a router died on the way. */
+export async function carryOut(broker: Broker, order: Order, onProgress?: (tally: Tally) => void): Promise<Tally> {
+  const id = nuid.next();
+  const listening = new AbortController();
+  const ended = new Wakeup();
+  const latest: OrderNews = {};
+  broker.listen(broker.names.orderResult(id), listening.signal, (news: OrderNews) => {
+    Object.assign(latest, news);
+    if (news.tally) onProgress?.(news.tally);
+    if (news.done) ended.wake();
+  });
+  try {
+    const seq = await giveOrder(broker, order, id);
+    const isWaiting = (): Promise<unknown> => getMessage(broker, broker.names.notices, { seq }).catch(() => true);
+    do if (!latest.done) await ended.waitAtMost(1000);
+    while (!latest.done && (await isWaiting()));
+  } finally {
+    listening.abort();
+  }
+  if (latest.error !== undefined) throw new FarmError(latest.error);
+  return latest.tally ?? { moved: {}, stayed: 0, total: 0 };
+}

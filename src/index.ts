@@ -1,0 +1,11 @@
+export type { BrokerOptions } from './broker/options.ts';
+export { FarmError, UnreachableError, UsageError } from './job/errors.ts';
+export type { Ending, JobEvent } from './job/events.ts';
+export type { Log } from './job/log.ts';
+export type { Priority } from './job/priority.ts';
+export type { Reason } from './job/reasons.ts';
+export { type JobInput, JobRefusedError, type Placement, type SubmitOptions } from './submit/draft.ts';
+export { createSubmitter, type Receipt, type Submitter } from './submit/submitter.ts';
+export type { JobEnd, WaitOptions } from './submit/wait.ts';
+export { type Handler, type Job, PermanentError } from './work/job.ts';
+export { createWorker, type Worker, type WorkerOptions } from './work/worker.ts';

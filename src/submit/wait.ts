@@ -1,0 +1,65 @@
+import type { Broker } from '../broker/connect.ts';
+import { Wakeup } from '../broker/loop.ts';
+import type { Ending, JobEvent } from '../job/events.ts';
+import { journalSeqOf } from '../job/message.ts';
+
+export interface JobEnd {
+  id: string;
+  /** `done`, `cancelled`, `lost`, a dead-letter reason, or `unknown` for a job that is past the farm's history. */
+  outcome: Ending | 'unknown';
+  detail?: string;
+}
+
+export interface WaitOptions {
+  /** Called as each job ends. */
+  onEnd?: (end: JobEnd) => void;
+  signal?: AbortSignal;
+}
+
+const ASK_EVERY_MS = 1500;
+const ASK_ABOUT = 500;
+
+/**
+ * Follows jobs to their ends. Events tell at once, but can be missed, and plain workers send none. So the router is
+ * also asked about the oldest jobs that are still open.
+ */
+export async function waitForEnds(
+  broker: Broker,
+  jobs: readonly { id: string; seq: number }[],
+  { onEnd, signal }: WaitOptions,
+): Promise<JobEnd[]> {
+  const open = new Map(jobs.map(({ id, seq }) => [seq, id]));
+  const ends = new Map<number, JobEnd>();
+  const finished = new Wakeup();
+  const end = (seq: number, { outcome, detail }: Omit<JobEnd, 'id'>): void => {
+    const id = open.get(seq);
+    if (id === undefined) return;
+    open.delete(seq);
+    ends.set(seq, { id, outcome, detail });
+    onEnd?.({ id, outcome, detail });
+    if (open.size === 0) finished.wake();
+  };
+  const listening = new AbortController();
+  signal?.addEventListener('abort', () => finished.wake(), { signal: listening.signal });
+  broker.listen(
+    broker.names.event('*', '*'),
+    listening.signal,
+    ({ id, ticket, outcome, detail }: Partial<JobEvent>) => {
+      const seq = journalSeqOf(ticket ?? '');
+      if (outcome && outcome !== 'retry' && open.get(seq) === id) end(seq, { outcome, detail });
+    },
+  );
+  try {
+    while (open.size > 0) {
+      signal?.throwIfAborted();
+      const asked: [number, string][] = [];
+      for (const job of open) if (asked.push(job) === ASK_ABOUT) break;
+      const answer = await broker.ask<[number, JobEnd][]>(broker.names.ask('ends'), { jobs: asked }, 10_000);
+      for (const [seq, found] of answer ?? []) end(seq, found);
+      if (open.size > 0 && answer?.length !== asked.length && !signal?.aborted) await finished.waitAtMost(ASK_EVERY_MS);
+    }
+  } finally {
+    listening.abort();
+  }
+  return jobs.flatMap(({ seq }) => ends.get(seq) ?? []);
+}

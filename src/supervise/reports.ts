@@ -1,0 +1,73 @@
+import type { JsMsg } from '@nats-io/jetstream';
+import { getMessage, nanosOf } from '../broker/stored.ts';
+import { readReport } from '../job/failure.ts';
+import { priorityOfSubject } from '../job/priority.ts';
+import type { Supervisor } from './parts.ts';
+import { type AgainInMs, settleFailed, settleSpent } from './spent.ts';
+import { restoreTerminated } from './terminated.ts';
+
+/** The broker also reports a termination when a message that a worker holds is deleted. */
+const DELETED = /^(?:Message deleted by stream limits|Unacknowledged message was deleted)$/;
+
+/** Acts on workers' failure reports and on the broker's advisories, one at a time for each job. */
+export class Reports {
+  private readonly busy = new Set<string>();
+
+  constructor(private readonly supervisor: Supervisor) {}
+
+  async handle(notice: JsMsg, sent: Record<string, unknown>): Promise<AgainInMs> {
+    const { names } = this.supervisor.broker;
+    const [kind = '', source] = notice.subject.startsWith('$JS.') ? notice.subject.split('.').slice(4) : [];
+    const stream = source === undefined ? notice.subject.slice(names.failures('').length) : names.streamOf(source);
+    const seq = Number(sent.stream_seq ?? sent.seq);
+    if (!Number.isSafeInteger(seq) || seq < 1) return undefined;
+    return this.alone(stream, seq, () => this.act(notice, sent, kind, stream, seq));
+  }
+
+  /** Runs `task` unless the job is being dealt with. */
+  async alone(stream: string, seq: number, task: () => Promise<AgainInMs>): Promise<AgainInMs> {
+    const key = `${stream}.${seq}`;
+    if (this.busy.has(key)) return 100;
+    this.busy.add(key);
+    try {
+      return await task();
+    } finally {
+      this.busy.delete(key);
+    }
+  }
+
+  private async act(
+    notice: JsMsg,
+    sent: Record<string, unknown>,
+    kind: string,
+    stream: string,
+    seq: number,
+  ): Promise<AgainInMs> {
+    const { supervisor } = this;
+    const { broker } = supervisor;
+    const deliveries = Number(sent.deliveries) || 1;
+    const time = String(notice.timestampNanos);
+    if (kind === 'MSG_TERMINATED') {
+      const why = typeof sent.reason === 'string' ? sent.reason : '';
+      const priority = priorityOfSubject(notice.subject);
+      if (!DELETED.test(why)) await restoreTerminated(supervisor, { stream, seq, priority, deliveries, why, time });
+      return undefined;
+    }
+    const settings = supervisor.farm().streams[stream];
+    if (!settings || (kind === 'MSG_NAKED' && deliveries < settings.attempts)) return undefined;
+    const message = await getMessage(broker, broker.names.tierStream(stream), { seq });
+    if (!message || (await this.isOfAnEarlierStream(stream, message.time, time))) return undefined;
+    const stored = { stream, settings, message };
+    return kind === ''
+      ? settleFailed(supervisor, stored, readReport(sent))
+      : settleSpent(supervisor, stored, deliveries, kind === 'MSG_NAKED');
+  }
+
+  /** A recreated stream reuses sequences. Servers' clocks may differ, so the times alone do not tell. */
+  private async isOfAnEarlierStream(stream: string, messageTime: string, noticeTime: string): Promise<boolean> {
+    if (messageTime <= noticeTime) return false;
+    const { broker } = this.supervisor;
+    const { created } = await broker.jsm.streams.info(broker.names.tierStream(stream));
+    return nanosOf(created) > noticeTime;
+  }
+}

@@ -1,0 +1,55 @@
+import { once } from 'node:events';
+import { Worker as Thread } from 'node:worker_threads';
+import { FarmError } from '../job/errors.ts';
+import type { FromKeeper, KeeperData, ToKeeper } from './keeper-protocol.ts';
+
+export interface KeeperEvents {
+  lost(slot: number, reply: string): void;
+  /** Leases can no longer be kept. */
+  failed(error: Error): void;
+}
+
+/** The worker's side of its keeper thread. */
+export class Keeper {
+  readonly ready: Promise<unknown>;
+  private readonly thread: Thread;
+  private readonly exited: Promise<void>;
+  private readonly answers = new Map<number, (value: number) => void>();
+  private isGone = false;
+
+  constructor(data: KeeperData, events: KeeperEvents) {
+    this.thread = new Thread(new URL('keeper.js', import.meta.url), { workerData: data, execArgv: [] });
+    this.ready = once(this.thread, 'message');
+    this.thread.on('error', (error) => events.failed(error));
+    this.thread.on('message', (message: FromKeeper) => {
+      if (message.kind === 'answer') this.answers.get(message.slot)?.(message.value);
+      else if (message.kind === 'lost') events.lost(message.slot, message.reply);
+      else if (message.kind === 'refused') events.failed(new FarmError(message.message));
+    });
+    this.exited = new Promise((resolve) => {
+      this.thread.on('exit', () => {
+        this.isGone = true;
+        for (const answer of this.answers.values()) answer(0);
+        resolve();
+      });
+    });
+  }
+
+  tell(message: ToKeeper): void {
+    this.thread.postMessage(message);
+  }
+
+  /** One question at a time for each slot. */
+  ask(message: Extract<ToKeeper, { slot: number }>): Promise<number> {
+    return new Promise((resolve) => {
+      if (this.isGone) return resolve(0);
+      this.answers.set(message.slot, resolve);
+      this.tell(message);
+    });
+  }
+
+  async stop(): Promise<void> {
+    this.tell({ kind: 'stop' });
+    await this.exited;
+  }
+}

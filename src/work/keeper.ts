@@ -1,0 +1,143 @@
+/** A worker's second thread. It has its own connection, so leases are kept while a handler blocks the first. */
+import { hostname } from 'node:os';
+import { parentPort, workerData } from 'node:worker_threads';
+import { nuid } from '@nats-io/transport-node';
+import { connectBroker } from '../broker/connect.ts';
+import { sleep } from '../broker/loop.ts';
+import { announce, type WorkerPresence } from '../broker/roster.ts';
+import { Runs } from '../broker/runs.ts';
+import type { FromKeeper, KeeperData, ToKeeper } from './keeper-protocol.ts';
+import { Lease, type LeaseParts } from './lease.ts';
+import { type Held, SlotTable } from './slot-table.ts';
+
+const TICK_MS = 150;
+const ADOPT_AFTER_MS = 50;
+/** How soon a cancellation or a lost lease is noticed. */
+const CHECK_EVERY_MS = 1000;
+
+interface Kept {
+  lease: Lease;
+  /** The last of its calls to the broker: they must not overlap. */
+  turn: Promise<unknown>;
+  checkAt: number;
+  beatAt: number;
+  phase: 'acquiring' | 'running' | 'settling';
+}
+
+const data = workerData as KeeperData;
+let { settings } = data;
+let hurried = false;
+/** A worker that falls short of its stream's `requires` offers no slot. */
+let isFit = true;
+const table = new SlotTable(data.slots);
+const kept = new Map<number, Kept>();
+const stopped = new AbortController();
+const broker = await connectBroker(data.options, { pool: data.stream });
+const parts: LeaseParts = { broker, runs: new Runs(broker), workerId: nuid.next(), settings: () => settings };
+const post = (message: FromKeeper): void => parentPort?.postMessage(message);
+
+function presence(): WorkerPresence {
+  const running = [...kept.values()].filter(({ phase }) => phase !== 'acquiring').map(({ lease }) => lease.held);
+  const jobs = running.map(({ job, startedAt }) => ({ id: job.id, seq: job.seq, startedAt }));
+  return { id: parts.workerId, host: hostname(), stream: data.stream, slots: isFit ? table.size : 0, jobs };
+}
+
+function keep(slot: number, held: Held, phase: Kept['phase']): Kept {
+  const entry = { lease: new Lease(parts, held), turn: Promise.resolve(), checkAt: 0, beatAt: 0, phase };
+  kept.set(slot, entry);
+  return entry;
+}
+
+function adopt(startedBefore: number): void {
+  for (let slot = 0; slot < table.size; slot++) {
+    const held = table.adopt(slot, startedBefore);
+    if (held) keep(slot, held, 'running');
+  }
+}
+
+/** An outage may last any time, and the job's fate is still to be recorded after it. */
+async function persistently(entry: Kept, call: () => Promise<boolean>): Promise<boolean> {
+  await entry.turn;
+  for (;;) {
+    const result = broker.connected ? await call().catch(() => undefined) : undefined;
+    if (result !== undefined || hurried) return result ?? false;
+    await sleep(TICK_MS);
+  }
+}
+
+function check(slot: number, entry: Kept): void {
+  entry.checkAt = Infinity;
+  entry.turn = entry.lease
+    .hold()
+    .catch(() => true)
+    .then((isHeld) => {
+      entry.checkAt = performance.now() + Math.min(CHECK_EVERY_MS, settings.leaseMs / 2);
+      if (isHeld || kept.get(slot) !== entry || entry.phase !== 'running') return;
+      [entry.checkAt, entry.beatAt] = [Infinity, Infinity];
+      post({ kind: 'lost', slot, reply: entry.lease.held.reply });
+    });
+}
+
+function tick(): void {
+  adopt(Date.now() - ADOPT_AFTER_MS);
+  if (!broker.connected) return;
+  const now = performance.now();
+  for (const [slot, entry] of kept) {
+    if (entry.phase === 'settling') continue;
+    if (now >= entry.beatAt) {
+      entry.beatAt = now + settings.leaseMs / 4 - TICK_MS;
+      entry.lease.heartbeat();
+    }
+    if (now >= entry.checkAt && entry.phase === 'running') check(slot, entry);
+  }
+}
+
+async function acquire(slot: number, held: Held): Promise<number> {
+  const entry = keep(slot, held, 'acquiring');
+  if (await persistently(entry, () => entry.lease.hold())) {
+    entry.phase = 'running';
+    return entry.lease.attempt;
+  }
+  kept.delete(slot);
+  return 0;
+}
+
+async function settle({ slot, held, outcome }: Extract<ToKeeper, { kind: 'settle' }>): Promise<number> {
+  const entry = kept.get(slot) ?? keep(slot, held, 'settling');
+  entry.phase = 'settling';
+  const settled = outcome !== undefined && (await persistently(entry, () => entry.lease.settle(outcome)));
+  kept.delete(slot);
+  return Number(settled);
+}
+
+async function handle(message: ToKeeper): Promise<void> {
+  if (message.kind === 'settings') ({ settings, isFit } = message);
+  else if (message.kind === 'hurry') hurried = true;
+  else if (message.kind === 'acquire')
+    post({ kind: 'answer', slot: message.slot, value: await acquire(message.slot, message.held) });
+  else if (message.kind === 'settle') post({ kind: 'answer', slot: message.slot, value: await settle(message) });
+  else {
+    clearInterval(ticker);
+    stopped.abort();
+    await broker.close();
+    parentPort?.close();
+  }
+}
+
+const ticker = setInterval(tick, TICK_MS);
+parentPort?.on('message', (message: ToKeeper) => void handle(message));
+broker.on('refused', ({ message }) => post({ kind: 'refused', message }));
+broker.on('up', () => {
+  for (const entry of kept.values()) if (entry.beatAt !== Infinity) entry.beatAt = 0;
+  tick();
+});
+broker.listen(broker.names.holder(data.stream, parts.workerId), stopped.signal, ({ seq, delivery }) => {
+  const entry = [...kept.values()].find(
+    ({ lease, phase }) => lease.held.job.seq === seq && (phase !== 'acquiring' || lease.attempt > 0),
+  );
+  entry?.lease.noteDelivery(Number(delivery) || 0);
+  return entry !== undefined;
+});
+announce(broker, 'workers', broker.names.workers(data.stream), stopped.signal, presence);
+await broker.nc.flush();
+post({ kind: 'ready' });

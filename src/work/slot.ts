@@ -1,0 +1,184 @@
+import { hostname } from 'node:os';
+import type { Broker } from '../broker/connect.ts';
+import { refOf, type Runs } from '../broker/runs.ts';
+import { deliveriesOf, type Delivery } from '../broker/wire.ts';
+import { messageOf } from '../job/errors.ts';
+import { expiryReport, type Failure } from '../job/failure.ts';
+import type { Log } from '../job/log.ts';
+import { acceptedMillisOf } from '../job/message.ts';
+import { count, duration, printable } from '../job/text.ts';
+import type { Acks } from './acks.ts';
+import { type NodeHealth, retryDelayMs } from './backoff.ts';
+import { CannotStartError, CommandExit, PermanentError, RunningJob } from './job.ts';
+import type { Keeper } from './keeper-client.ts';
+import type { Outcome } from './lease.ts';
+import type { Pinning } from './pinning.ts';
+import type { Held, SlotTable } from './slot-table.ts';
+
+/** A job that ends sooner than this after its delivery cannot have lost its lease. */
+const QUICK_MS = 250;
+/** A recreated consumer begins with the jobs that are already running, and calls each a first delivery. */
+const EARLY_DELIVERIES = 2048;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+/** How long a handler may take to heed its signal before its job is settled without it. */
+const STOP_GRACE_MS = 15_000;
+
+export interface SlotParts {
+  broker: Broker;
+  runs: Runs;
+  pinning: Pinning;
+  table: SlotTable;
+  keeper: Keeper;
+  acks: Acks;
+  health: NodeHealth;
+  log: Log | undefined;
+  handler(job: RunningJob): unknown;
+  /** A job will be due again after this long. */
+  onRetry(delayMs: number): void;
+}
+
+const host = hostname();
+
+/** One place where a job can run. */
+export class Slot {
+  private current: { job: RunningJob; held: Held; abandon(): void } | undefined;
+  private handingBack = false;
+
+  constructor(
+    private readonly parts: SlotParts,
+    private readonly index: number,
+  ) {}
+
+  /** Stops the job because it was cancelled or is another worker's now. */
+  lost(reply: string): void {
+    if (this.current?.held.reply === reply) this.stop('lost');
+  }
+
+  handBack(): void {
+    this.handingBack = true;
+    this.stop('handed-back');
+  }
+
+  /** Takes a delivery through to its ack, its retry or its report. Never throws. */
+  async run(delivery: Delivery): Promise<void> {
+    const { pinning, table, keeper, broker, acks } = this.parts;
+    const slot = this.index;
+    const held = { job: refOf(pinning.stream, delivery), reply: delivery.reply, startedAt: Date.now() };
+    const seemsFirst = deliveriesOf(delivery) === 1 && held.job.earlierAttempts === 0;
+    const isFirst = seemsFirst && (delivery.consumerSeq > EARLY_DELIVERIES || !(await this.hasRecord(held)));
+    if (isFirst) table.start(slot, held);
+    const attempt = isFirst ? 1 : await keeper.ask({ kind: 'acquire', slot, held });
+    if (attempt === 0) return;
+
+    const job = new RunningJob(held.job, delivery, attempt, slot);
+    const startedAt = Date.now();
+    const waitedMs = Math.max(0, pinning.brokerTime(startedAt) - acceptedMillisOf(held.job.ticket));
+    const { ttlMs = Infinity } = pinning.settings;
+    const mayRun = !this.handingBack && waitedMs <= ttlMs;
+    const { ended, settled } = mayRun ? this.call(job, held) : { ended: undefined, settled: undefined };
+    const result = await settled;
+    this.current = undefined;
+    const timing = { attempt, host, waitedMs: attempt === 1 ? waitedMs : undefined, ranMs: Date.now() - startedAt };
+    const unrun: Outcome = this.handingBack ? { kind: 'unstarted' } : { kind: 'dead', report: expiryReport(ttlMs) };
+    const outcome = mayRun ? this.outcomeOf(job, held, result, timing) : unrun;
+
+    const isUnknownToKeeper = isFirst && table.withdraw(slot);
+    const isQuick = isUnknownToKeeper && outcome?.kind === 'done' && timing.ranMs < QUICK_MS && broker.connected;
+    if (isQuick) acks.send(job.priority, held.reply);
+    const wasOurs = isQuick || (await keeper.ask({ kind: 'settle', slot, held, outcome })) === 1;
+    this.report(held, wasOurs ? outcome : undefined, timing);
+    // A handler that ignores its signal keeps its slot.
+    await ended;
+  }
+
+  private async hasRecord({ job }: Held): Promise<boolean> {
+    return this.parts.runs.get(job).then(
+      ({ revision }) => revision > 0,
+      () => true,
+    );
+  }
+
+  private call(
+    job: RunningJob,
+    held: Held,
+  ): { ended: Promise<unknown>; settled: Promise<{ error: unknown } | undefined> } {
+    this.parts.log?.info({ job: job.id, attempt: job.attempt }, `Starting ${job.id}, attempt ${job.attempt}.`);
+    const timeout = setTimeout(
+      () => this.stop('timeout'),
+      Math.min(this.parts.pinning.settings.timeoutMs, LONGEST_TIMER_MS),
+    );
+    let ended: Promise<unknown> = Promise.resolve();
+    const settled = new Promise<{ error: unknown } | undefined>((resolve) => {
+      this.current = { job, held, abandon: () => resolve({ error: job.signal.reason }) };
+      ended = (async () => {
+        try {
+          await this.parts.handler(job);
+          resolve(undefined);
+        } catch (error) {
+          resolve({ error });
+        }
+        clearTimeout(timeout);
+      })();
+    });
+    return { ended, settled };
+  }
+
+  private stop(reason: 'lost' | 'timeout' | 'handed-back'): void {
+    const { current } = this;
+    current?.job.stop(reason);
+    if (current) setTimeout(() => current.abandon(), STOP_GRACE_MS).unref();
+  }
+
+  /** Undefined when the job is no longer ours to report on. */
+  private outcomeOf(
+    job: RunningJob,
+    held: Held,
+    result: { error: unknown } | undefined,
+    timing: Omit<Failure, 'detail'>,
+  ): Outcome | undefined {
+    const { health, pinning, log } = this.parts;
+    const { attempts, retryDelayMs: firstDelayMs, timeoutMs } = pinning.settings;
+    if (job.stoppedBy === 'lost') return undefined;
+    // A render that is told to stop may well exit with 0, half done.
+    if (job.stoppedBy === 'handed-back') return { kind: 'unstarted' };
+    if (!result && !job.stoppedBy) {
+      health.succeeded();
+      return { kind: 'done' };
+    }
+    const error = result?.error;
+    const cannotStart = error instanceof CannotStartError;
+    const exit = error instanceof Error && error.cause instanceof CommandExit ? error.cause.facts : {};
+    const detail = job.stoppedBy
+      ? `It ran past the timeout of ${duration(timeoutMs / 1000)}.`
+      : printable(messageOf(error), 500);
+    const failure = { ...timing, ...exit, detail };
+    if (error instanceof PermanentError && !job.stoppedBy)
+      return { kind: 'dead', report: { ...failure, reason: 'failed' } };
+
+    const restMs = cannotStart ? health.rest() : health.failed(held.job.ticket, timing.ranMs ?? 0);
+    if (restMs) log?.warn({}, `This machine keeps failing, and takes no job for ${duration(restMs / 1000)}. ${detail}`);
+    if (cannotStart) return { kind: 'unstarted' };
+    if (job.attempt < attempts) return { kind: 'retry', failure, delayMs: retryDelayMs(firstDelayMs, job.attempt) };
+    const last = `No attempts are left after ${count(job.attempt, 'attempt')}. The last: ${detail}`;
+    return { kind: 'dead', report: { ...failure, reason: 'attempts-exhausted', detail: last } };
+  }
+
+  /** The router publishes the event of a dead letter, once it is stored. */
+  private report({ job }: Held, outcome: Outcome | undefined, timing: Omit<Failure, 'detail'>): void {
+    const { broker, log } = this.parts;
+    const { id, ticket, stream, priority } = job;
+    const facts = { job: id };
+    if (outcome?.kind === 'done') {
+      broker.publishEvent({ id, ticket, stream, priority, outcome: 'done', ...timing });
+      log?.info(facts, `Done with ${id} in ${duration((timing.ranMs ?? 0) / 1000)}.`);
+    } else if (outcome?.kind === 'retry') {
+      const { detail } = outcome.failure;
+      broker.publishEvent({ id, ticket, stream, priority, outcome: 'retry', ...timing, detail });
+      log?.warn(facts, `${id} will be retried in ${duration(outcome.delayMs / 1000)}. ${detail}`);
+      this.parts.onRetry(outcome.delayMs);
+    } else if (outcome?.kind === 'dead')
+      log?.warn(facts, `${id} is dead-lettered as ${outcome.report.reason}. ${outcome.report.detail}`);
+    else if (outcome) log?.info(facts, `Handed ${id} back.`);
+    else log?.warn(facts, `Gave up ${id}: it was cancelled, or this worker has lost its lease.`);
+  }
+}
