@@ -9,7 +9,15 @@ writeFileSync('src/rules/selector-parser.js', peggy.generate(grammar, { output: 
 
 rmSync('dist', { recursive: true, force: true });
 await build({
-  entryPoints: { cli: 'src/cli/main.ts' },
+  entryPoints: ['index.html', 'page.css', 'page.ts'].map((file) => `src/status/page/${file}`),
+  outdir: 'dist/page',
+  bundle: true,
+  format: 'esm',
+  loader: { '.html': 'copy' },
+  logLevel: 'warning',
+});
+await build({
+  entryPoints: { cli: 'src/cli/main.ts', index: 'src/index.ts', keeper: 'src/work/keeper.ts' },
   outdir: 'dist',
   bundle: true,
   splitting: true,

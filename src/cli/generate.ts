@@ -10,6 +10,8 @@ import { answer } from './output.ts';
 type Files = Record<string, string>;
 
 const GENERATORS = {
+  alerts: async () => (await import('../generate/alerts.ts')).alertFiles(),
+  dashboards: async (farm) => (await import('../generate/dashboards.ts')).dashboardFiles(await farm()),
   schema: () => Promise.resolve(schemaFiles()),
 } satisfies Record<string, (farm: () => Promise<Farm>) => Promise<Files>>;
 

@@ -10,6 +10,16 @@ const COMMANDS: Record<string, () => Promise<{ command: CommandUnknownOpts }>> =
   check: () => import('./check.ts'),
   explain: () => import('./explain.ts'),
   diff: () => import('./diff.ts'),
+  submit: () => import('./submit.ts'),
+  work: () => import('./work.ts'),
+  status: () => import('./status.ts'),
+  why: () => import('./why.ts'),
+  pause: () => import('./pause.ts'),
+  resume: () => import('./resume.ts'),
+  cancel: () => import('./cancel.ts'),
+  reroute: () => import('./reroute.ts'),
+  dlq: () => import('./dlq.ts'),
+  demo: () => import('./demo.ts'),
   generate: () => import('./generate.ts'),
 };
 

@@ -3,6 +3,18 @@ import { DEFAULT_SERVER } from '../broker/options.ts';
 
 export const routesOption = new Option('--routes <file>', 'the routes file').default('./routes.yaml');
 
+function address(text: string): { host: string; port: number } {
+  const [, bracketed, plain, port] = /^(?:(?:\[(.+)\]|([^:]*)):)?(\d{1,5})$/.exec(text) ?? [];
+  if (port === undefined || Number(port) > 65_535)
+    throw new InvalidArgumentError('Write HOST:PORT, as in 127.0.0.1:9464.');
+  return { host: bracketed ?? (plain || '127.0.0.1'), port: Number(port) };
+}
+
+export const httpOption = (port: number) =>
+  new Option('--http <host:port>', 'where health, metrics and the status page are served')
+    .argParser(address)
+    .default({ host: '127.0.0.1', port }, port ? `127.0.0.1:${port}` : 'a free port');
+
 export function localCommand(name: string, description: string) {
   return new Command(name).description(description).option('--json', 'print JSON');
 }

@@ -1,4 +1,3 @@
-import { InvalidArgumentError } from '@commander-js/extra-typings';
 import { withEnvironment } from '../broker/options.ts';
 import { checkRoutes, farmOf, readRoutesFile } from '../config/load.ts';
 import { formatProblem } from '../config/problems.ts';
@@ -6,18 +5,10 @@ import { startEmbeddedBroker } from '../embedded/broker.ts';
 import { UnreachableError, UsageError } from '../job/errors.ts';
 import { Names } from '../job/names.ts';
 import type { Farm } from '../rules/farm.ts';
-import type { Address } from '../service/http.ts';
 import { createLog } from '../service/logger.ts';
 import { serve } from '../service/serve.ts';
-import { brokerCommand, routesOption, wholeNumber } from './options.ts';
+import { brokerCommand, httpOption, routesOption, wholeNumber } from './options.ts';
 import { stopSignal } from './signals.ts';
-
-function address(text: string): Address {
-  const [, bracketed, plain, port] = /^(?:(?:\[(.+)\]|([^:]*)):)?(\d{1,5})$/.exec(text) ?? [];
-  if (port === undefined || Number(port) > 65_535)
-    throw new InvalidArgumentError('Write HOST:PORT, as in 127.0.0.1:9464.');
-  return { host: bracketed ?? (plain || '127.0.0.1'), port: Number(port) };
-}
 
 function firstSteps(farm: Farm, server: string): string {
   const flags =
@@ -33,11 +24,7 @@ function firstSteps(farm: Farm, server: string): string {
 
 export const command = brokerCommand('serve', 'run the router')
   .addOption(routesOption)
-  .option(
-    '--http <host:port>',
-    'where health, metrics and the status page are served (default: 127.0.0.1:9464)',
-    address,
-  )
+  .addOption(httpOption(9464))
   .option('--embedded', 'run a local nats-server too')
   .option('--port <port>', "the embedded broker's port; 0 picks a free one (default: 4222)", wholeNumber(0, 65_535))
   .option('--data <dir>', "the embedded broker's data (default: ./render-router-data)")
@@ -60,7 +47,7 @@ export const command = brokerCommand('serve', 'run the router')
       await serve({
         broker: { ...options, ...(embedded && { server: embedded.url }) },
         routes: { file: options.routes, bytes, farm },
-        http: options.http ?? { host: '127.0.0.1', port: 9464 },
+        http: options.http,
         log,
         signal: AbortSignal.any([stopping, brokerEnded.signal]),
         onReady: (http, server) => log.info({ http, server }, firstSteps(farm, server)),

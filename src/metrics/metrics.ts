@@ -3,8 +3,11 @@ import type { Outgoing } from '../broker/envelope.ts';
 import type { ActiveFarm } from '../broker/revisions.ts';
 import type { RouterPresence } from '../broker/roster.ts';
 import { acceptedMillisOf } from '../job/message.ts';
-import { isReason, REASONS } from '../job/reasons.ts';
+import { isReason, type Reason, REASONS } from '../job/reasons.ts';
+import type { FarmStatus } from '../monitor/status.ts';
 import { METRICS } from './catalog.ts';
+import { FarmGauges } from './farm-gauges.ts';
+import { JobOutcomes } from './job-outcomes.ts';
 
 const DELAY_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 600];
 
@@ -22,6 +25,8 @@ export class Metrics {
   private readonly revision = new Gauge({ ...METRICS.revision, registers: this.registers });
   private readonly fileInForce = new Gauge({ ...METRICS.fileInForce, registers: this.registers });
   private readonly reloadFailed = new Gauge({ ...METRICS.reloadFailed, registers: this.registers });
+  private readonly farm = new FarmGauges(this.registry);
+  readonly outcomes = new JobOutcomes(this.registry);
   private followedHash = '';
   readonly contentType = this.registry.contentType;
 
@@ -31,7 +36,8 @@ export class Metrics {
     for (const reason of REASONS) this.deadLettered.inc({ reason }, 0);
   }
 
-  text(): Promise<string> {
+  text(sample: FarmStatus | undefined): Promise<string> {
+    this.farm.show(sample);
     return this.registry.metrics();
   }
 
@@ -60,6 +66,10 @@ export class Metrics {
       else counts.set(key, { job, count: 1 });
     }
     for (const { job, count } of counts.values()) this.count(job, count);
+  }
+
+  movedToDeadLetters(reason: Reason): void {
+    this.deadLettered.inc({ reason });
   }
 
   private count({ destination, route = '' }: Outgoing, amount: number): void {

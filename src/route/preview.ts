@@ -1,7 +1,7 @@
 import type { Broker } from '../broker/connect.ts';
 import { provision } from '../broker/provision.ts';
 import { type ActiveFarm, Revisions } from '../broker/revisions.ts';
-import { workerRoster } from '../broker/roster.ts';
+import { presentWorkers } from '../broker/roster.ts';
 import { ifPresent, scan, streamInfo } from '../broker/stored.ts';
 import { topologyOf } from '../broker/topology.ts';
 import { changesBetween } from '../config/changes.ts';
@@ -61,9 +61,7 @@ async function replayHistory(broker: Broker, active: Rules, edited: Rules, { mos
 }
 
 async function strandedStreams(broker: Broker, active: ActiveFarm, edited: Farm, moves: Shift[]): Promise<string[]> {
-  const listening = new AbortController();
-  const workers = await workerRoster(broker, listening.signal).rollCall();
-  listening.abort();
+  const workers = await presentWorkers(broker);
   const fedBy = ({ routes }: Farm): Set<string> => new Set(routes.flatMap((route) => ('to' in route ? route.to : [])));
   const [fedBefore, fedAfter] = [fedBy(active.rules.farm), fedBy(edited)];
   const warnings: string[] = [];

@@ -7,18 +7,23 @@ import type { Log } from '../job/log.ts';
 /** Mended drift is reported for this long, since jobs may have been lost before it was mended. */
 const REPORT_FOR_MS = 5 * 60_000;
 
+/** A pass costs a few requests a stream, so a large farm is checked less often. */
+const EVERY_MS = { least: 2000, perStream: 100 };
+
 /** Keeps the streams and consumers as the active rules need them, and remembers where they were not. */
 export class Repairer {
   private readonly drifted = new Map<string, { message: string; until: number }>();
   private appliedHash: string | undefined;
+  private dueAt = 0;
 
   constructor(
     private readonly broker: Broker,
     private readonly log: Log,
   ) {}
 
-  isApplied({ revision }: ActiveFarm): boolean {
-    return revision.hash === this.appliedHash;
+  /** Something may be missing: look at the next chance. */
+  hurry(): void {
+    this.dueAt = 0;
   }
 
   /** By the broker's name for the stream. */
@@ -29,14 +34,17 @@ export class Repairer {
     );
   }
 
-  async pass(farm: ActiveFarm): Promise<void> {
+  async passIfDue(farm: ActiveFarm): Promise<void> {
+    const isNew = farm.revision.hash !== this.appliedHash;
+    if (performance.now() < this.dueAt && !isNew) return;
+    this.dueAt = performance.now() + Math.max(EVERY_MS.least, Object.keys(farm.streams).length * EVERY_MS.perStream);
     const found = await provision(this.broker, topologyOf(this.broker.names, farm.rules.farm, farm.streams), 'repair');
     const reported = new Set<string>();
     for (const { stream, kind, message } of found.toSorted(
       (a, b) => Number(b.kind === 'conflict') - Number(a.kind === 'conflict'),
     )) {
       if (kind === 'failed' || reported.has(stream)) continue;
-      if (kind === 'setting' && !this.isApplied(farm)) {
+      if (kind === 'setting' && isNew) {
         this.log.info({ stream }, `Changed ${message}.`);
         continue;
       }

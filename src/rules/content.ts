@@ -14,6 +14,11 @@ export interface Content {
 
 const JSON_TYPE = /^(?:[^;/]+\/(?:[^;]*\+)?json\s*(?:;|$)|$)/i;
 
+/** A body is JSON unless its Content-Type names another type. */
+export function isJsonType(contentType: string | undefined): boolean {
+  return contentType === undefined || JSON_TYPE.test(contentType);
+}
+
 function malformed(headers: Headers, detail: string): Content {
   return { headers, text: '', json: undefined, malformed: new Refusal('malformed', detail) };
 }
@@ -32,8 +37,8 @@ export function readContent(job: JobBytes): Content {
     const rule = 'A name is ASCII with no spaces, and a value has no line breaks.';
     return malformed(headers, `The header line ${quote(headers.unreadable)} cannot be read. ${rule}`);
   }
-  const type = headers.values.get('content-type')?.[0];
-  if (type !== undefined && !JSON_TYPE.test(type)) return { headers, text: '', json: undefined, malformed: undefined };
+  if (!isJsonType(headers.values.get('content-type')?.[0]))
+    return { headers, text: '', json: undefined, malformed: undefined };
 
   const text = decodeText(job.body);
   if (text === undefined) return malformed(headers, 'The body is not UTF-8 text. Save or encode it as UTF-8.');

@@ -1,38 +1,60 @@
+import { setMaxListeners } from 'node:events';
 import type { Broker } from '../broker/connect.ts';
 import type { Outgoing } from '../broker/envelope.ts';
 import { repeat } from '../broker/loop.ts';
 import type { ActiveFarm, Revisions } from '../broker/revisions.ts';
+import type { Roster, RouterPresence } from '../broker/roster.ts';
+import { OpenRuns, Runs } from '../broker/runs.ts';
 import { Writer } from '../broker/writer.ts';
+import { replayLetters } from '../dead-letter/replay.ts';
 import type { Log } from '../job/log.ts';
+import { isReason } from '../job/reasons.ts';
+import type { Metrics } from '../metrics/metrics.ts';
+import { Monitor } from '../monitor/monitor.ts';
 import { Repairer } from '../route/repair.ts';
 import { Routing } from '../route/routing.ts';
 import { trimHistory } from '../route/trim.ts';
+import { supervise, type SupervisionParts } from '../supervise/supervise.ts';
 
 export interface LeadParts {
   broker: Broker;
   revisions: Revisions;
+  routers: Roster<RouterPresence>;
+  metrics: Metrics;
   log: Log;
   routerId: string;
   farm(): ActiveFarm;
-  onRouted(jobs: Outgoing[]): void;
 }
-
-/** Repair costs a few requests a stream, so a large farm is checked less often. */
-const REPAIR_MS = { least: 2000, perStream: 100 };
 
 /** Everything that only the lead router does, for one term. */
 export class Lead {
   readonly routing: Routing;
-  readonly done: Promise<void>;
+  readonly monitor: Monitor;
+  private readonly done: Promise<void>;
   private readonly repairer: Repairer;
   private readonly writer: Writer;
+  private readonly openRuns: OpenRuns;
   private readonly term = new AbortController();
-  private repairDueAt = 0;
+  private readonly counted = new Set<string>();
 
   constructor(private readonly parts: LeadParts) {
-    this.writer = new Writer(parts.broker);
-    this.repairer = new Repairer(parts.broker, parts.log);
-    this.routing = new Routing({ ...parts, writer: this.writer, onRefusal: () => (this.repairDueAt = 0) });
+    const { broker, log } = parts;
+    setMaxListeners(0, this.term.signal);
+    this.writer = new Writer(broker);
+    this.openRuns = new OpenRuns(broker);
+    const repairer = (this.repairer = new Repairer(broker, log));
+    const routing = (this.routing = new Routing({
+      ...parts,
+      writer: this.writer,
+      onRouted: (jobs) => this.onRouted(jobs),
+      onRefusal: () => repairer.hurry(),
+    }));
+    const views = {
+      progress: () => routing.progress(),
+      refusals: () => routing.refusals(),
+      drift: () => repairer.drift(),
+    };
+    this.monitor = new Monitor({ ...parts, ...views, openRuns: this.openRuns }, this.term.signal);
     this.done = this.run();
   }
 
@@ -43,23 +65,51 @@ export class Lead {
   }
 
   private async run(): Promise<void> {
-    const { broker, revisions, log } = this.parts;
+    const { parts, writer, openRuns } = this;
+    const { broker, revisions, log, metrics } = parts;
     const { signal } = this.term;
     const whileUp = (what: string, everyMs: number, pass: () => unknown): Promise<void> =>
       repeat({ what, everyMs, signal, log }, () => broker.connected && pass());
+    const supervision: SupervisionParts = {
+      ...parts,
+      writer,
+      openRuns,
+      runs: new Runs(broker),
+      onDeadLettered: (reason) => metrics.movedToDeadLetters(reason),
+      replay: (order) => replayLetters({ broker, writer }, order, parts.farm().rules),
+    };
     await Promise.all([
       this.routing.run(signal),
-      whileUp('check the streams', 250, () => this.repairIfDue()),
-      whileUp('trim the history', 2000, () => trimHistory(broker, revisions, this.parts.farm())),
+      this.monitor.run(),
+      supervise(supervision, signal),
+      whileUp('check the streams', 250, () => {
+        this.countEvents();
+        return this.repairer.passIfDue(parts.farm());
+      }),
+      whileUp('trim the history', 2000, () => trimHistory(broker, revisions, parts.farm())),
     ]);
-    this.writer.close();
+    await writer.ledger.flush();
+    writer.close();
   }
 
-  private async repairIfDue(): Promise<void> {
-    const farm = this.parts.farm();
-    if (performance.now() < this.repairDueAt && this.repairer.isApplied(farm)) return;
-    this.repairDueAt =
-      performance.now() + Math.max(REPAIR_MS.least, Object.keys(farm.streams).length * REPAIR_MS.perStream);
-    await this.repairer.pass(farm);
+  private onRouted(jobs: Outgoing[]): void {
+    const { broker, metrics } = this.parts;
+    const destination = jobs[0]?.destination ?? '';
+    metrics.routed(jobs);
+    if (!isReason(destination)) return this.monitor.trend.countRouted(destination, jobs.length);
+    for (const { jobId: id, messageId: ticket, destination: outcome } of jobs) {
+      if (isReason(outcome)) broker.publishEvent({ id, ticket, stream: broker.names.incoming, outcome });
+    }
+  }
+
+  private countEvents(): void {
+    const { broker, metrics } = this.parts;
+    for (const stream of Object.keys(this.parts.farm().streams).filter((name) => !this.counted.has(name))) {
+      this.counted.add(stream);
+      metrics.outcomes.expect(stream);
+      broker.listen(broker.names.event(stream, '*'), this.term.signal, (event) =>
+        metrics.outcomes.count(stream, event),
+      );
+    }
   }
 }

@@ -8,6 +8,8 @@ import { announce, type Roster, type RouterPresence, routerRoster } from '../bro
 import { messageOf } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import type { Metrics } from '../metrics/metrics.ts';
+import { readStatus } from '../monitor/read-status.ts';
+import type { FarmStatus } from '../monitor/status.ts';
 import { contest } from '../route/election.ts';
 import { RulesPublisher } from '../route/rules-publisher.ts';
 import type { Farm } from '../rules/farm.ts';
@@ -48,6 +50,15 @@ export class Router {
     if (!this.broker.connected) return 'not connected to the broker';
     if (performance.now() - this.lastHeadAt > HEALTHY_FOR_MS) return 'cannot read the rules from the broker';
     return this.lead && !this.lead.routing.reading ? 'cannot read the incoming stream' : undefined;
+  }
+
+  /** The lead's last sample. A standby has none. */
+  lastSample(): FarmStatus | undefined {
+    return this.lead?.monitor.lastSample();
+  }
+
+  status(): Promise<FarmStatus> {
+    return this.lead?.monitor.current() ?? readStatus(this.broker);
   }
 
   /** Runs until `signal`, then drains. Throws only at the start, for what waiting cannot mend. */
@@ -104,18 +115,20 @@ export class Router {
     this.metrics.follow(farm, this.presence(), head.lead === this.id);
     if (head.lead !== this.id && this.lead) {
       this.log.warn({}, 'Another router has taken the lead. Standing by.');
-      await this.lead.stop();
+      const { lead } = this;
       this.lead = undefined;
+      await lead.stop();
     } else if (head.lead === this.id && !this.lead) {
       this.log.info({}, 'This router leads.');
-      const { broker, revisions, log, metrics } = this;
+      const { broker, revisions, log, metrics, routers } = this;
       this.lead = new Lead({
         broker,
         revisions,
         log,
+        metrics,
+        routers,
         routerId: this.id,
         farm: () => this.farm ?? farm,
-        onRouted: (jobs) => metrics.routed(jobs),
       });
     }
   }

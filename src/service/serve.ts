@@ -61,7 +61,7 @@ export async function serve(given: ServeOptions): Promise<void> {
   const reload = (): void => watcher.reload();
   let router: Router | undefined;
   const notReady = (): string | undefined => (router ? router.notReady() : 'not connected to the broker');
-  const http = await startHttp(options.http, { metrics, notReady });
+  const http = await startHttp(options.http, { metrics, notReady, router: () => router });
   process.on('SIGHUP', reload);
   log.info({ http: http.url }, `Health, metrics and the status page are on ${http.url}`);
   let broker: Broker | undefined;

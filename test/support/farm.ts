@@ -209,6 +209,22 @@ export class TestFarm {
     return ids;
   }
 
+  async status() {
+    return (await this.cli(['status', '--json'])).json;
+  }
+
+  async why(id: string) {
+    return (await this.cli(['why', '--json', id])).json;
+  }
+
+  /** Every job event from now on. */
+  async events() {
+    const events: any[] = [];
+    this.nc.subscribe('render.events.>', { callback: (_, message) => events.push(message.json()) });
+    await this.nc.flush();
+    return events;
+  }
+
   async state(key: string) {
     return (
       await this.jsm.streams.getMessage('KV_render-state', { last_by_subj: `$KV.render-state.${key}` })

@@ -1,0 +1,29 @@
+import { carryOut, requireRouter, type Tally } from '../broker/orders.ts';
+import { settingsOf } from '../broker/pool.ts';
+import { Revisions } from '../broker/revisions.ts';
+import { count } from '../job/text.ts';
+import { brokerCommand } from './options.ts';
+import { answer } from './output.ts';
+import { progressBar } from './progress-bar.ts';
+import { withBroker } from './with-broker.ts';
+
+const seen = ({ moved, stayed }: Tally): number => Object.values(moved).reduce((sum, jobs) => sum + jobs, stayed);
+
+export const command = brokerCommand('reroute', "send a stream's waiting jobs through the current rules")
+  .argument('<stream>')
+  .action((stream, options) =>
+    withBroker(options, 'operator', async (broker) => {
+      settingsOf(await new Revisions(broker).active(), stream);
+      await requireRouter(broker);
+      const bar = progressBar('Rerouting');
+      const { moved, stayed } = await carryOut(broker, { kind: 'reroute', stream }, (tally) =>
+        bar.update(seen(tally), tally.total),
+      ).finally(bar.stop);
+      const lines = Object.entries(moved).map(
+        ([destination, jobs]) => `${count(jobs, 'job')} moved to ${destination}.`,
+      );
+      answer(options, { stream, moved, stayed }, () =>
+        [...lines, `${count(stayed, 'job')} stayed in ${stream}.`].join('\n'),
+      );
+    }),
+  );

@@ -1,0 +1,115 @@
+import { explained } from '../broker/connect.ts';
+import { FarmError, UnreachableError, UsageError } from '../job/errors.ts';
+import { count, decodeText } from '../job/text.ts';
+import { isJsonType } from '../rules/content.ts';
+import { splitJobs } from '../submit/batch-file.ts';
+import { type JobInput, JobRefusedError, type Placement } from '../submit/draft.ts';
+import { FarmSubmitter, type Receipt } from '../submit/submitter.ts';
+import type { JobEnd } from '../submit/wait.ts';
+import { readInput } from './input.ts';
+import { brokerCommand, pairs } from './options.ts';
+import { EXIT, print, warn } from './output.ts';
+import { withBroker } from './with-broker.ts';
+
+interface Input {
+  file: string;
+  line: number;
+  job: JobInput;
+}
+
+type Result = (Placement & Partial<Receipt> & Partial<JobEnd>) | Error;
+
+async function readJobs(file: string, headers: Record<string, string>): Promise<Input[]> {
+  const bytes = await readInput(file);
+  const name = file === '-' ? 'stdin' : file;
+  const type = Object.entries(headers).find(([header]) => header.toLowerCase() === 'content-type')?.[1];
+  if (!isJsonType(type)) return [{ file: name, line: 1, job: bytes }];
+  const text = decodeText(bytes);
+  if (text === undefined) throw new FarmError(`${name} is not UTF-8 text. Save it as UTF-8.`);
+  const jobs = splitJobs(text).map(({ line, text: job }) => ({ file: name, line, job }));
+  if (jobs.length === 0) throw new FarmError(`${name} holds no job.`);
+  return jobs;
+}
+
+async function follow(submitter: FarmSubmitter, receipts: Receipt[]): Promise<void> {
+  const bar = (await import('./progress-bar.ts')).progressBar('Waiting for jobs');
+  let ended = 0;
+  bar.update(0, receipts.length);
+  const ends = await submitter.wait(receipts, { onEnd: () => bar.update(++ended, receipts.length) }).finally(bar.stop);
+  for (const [index, end] of ends.entries()) Object.assign(receipts[index] ?? {}, end);
+}
+
+function asJson({ file, line }: Input, result: Result | undefined): object {
+  if (result instanceof JobRefusedError) return { file, line, reason: result.reason, detail: result.detail };
+  return { file, line, ...(result instanceof Error ? { error: result.message } : result) };
+}
+
+function receiptLine({ id, stream, priority, duplicate }: Exclude<Result, Error>, dryRun: boolean): string {
+  const what = dryRun ? 'would go to' : duplicate ? 'is a duplicate of a job already accepted for' : 'accepted for';
+  return `${id} ${what} ${stream} (${priority})`;
+}
+
+export const command = brokerCommand('submit', 'check jobs against the active rules, and send them')
+  .argument('[files...]', 'JSON, a JSON array of jobs, or JSON Lines (default: standard input)')
+  .option('--tier <tier>', 'the tier of every job')
+  .option('--priority <priority>', 'high, normal, low or a number')
+  .option('-H, --header <name:value>', 'a header for every job', pairs(':'))
+  .option('--wait', 'follow the jobs to their ends; exit 1 unless all are done')
+  .option('--dry-run', 'check the jobs, and send nothing')
+  .option('--again', 'send a job as a new one even if the same was just sent')
+  .action(async (files, options) => {
+    if (options.wait && options.dryRun) throw new UsageError('--dry-run sends nothing to wait for.');
+    const headers = Object.fromEntries(options.header ?? []);
+    const inputs = (
+      await Promise.all((files.length > 0 ? files : ['-']).map((file) => readJobs(file, headers)))
+    ).flat();
+    await withBroker(options, 'submitter', async (broker) => {
+      const submitter = new FarmSubmitter(broker);
+      await submitter.ready();
+      const how = { tier: options.tier, priority: options.priority, again: options.again, headers };
+      const jobs = inputs.map(({ job }) => job);
+      const sent = options.dryRun ? [] : await submitter.submitAll(jobs, how);
+      const results: Result[] = options.dryRun
+        ? await Promise.all(jobs.map((job) => submitter.check(job, how).catch(explained)))
+        : sent;
+      const misuse = results.find((result) => result instanceof UsageError);
+      if (misuse) throw misuse;
+
+      const accepted = results.filter((result): result is Exclude<Result, Error> => !(result instanceof Error));
+      const problems = inputs.flatMap(({ file, line }, index) => {
+        const result = results[index];
+        return result instanceof Error ? `${file}:${line}: ${result.message}` : [];
+      });
+      const warnings = new Map(accepted.map(({ stream, warning }) => [stream, warning]));
+      if (!options.json && accepted.length > 0)
+        print(accepted.map((result) => receiptLine(result, !!options.dryRun)).join('\n'));
+      for (const warning of warnings.values()) if (warning) warn(`warning: ${warning}`);
+      if (problems.length > 0) warn(problems.join('\n'));
+      if (problems.length > 0 && inputs.length > 1)
+        warn(
+          `${count(problems.length, 'job')} of ${inputs.length} not accepted. Mend them and submit again: the others will count as duplicates.`,
+        );
+
+      if (options.wait)
+        await follow(
+          submitter,
+          sent.filter((result): result is Receipt => !(result instanceof Error)),
+        );
+      const undone = options.wait ? accepted.filter(({ outcome }) => outcome !== 'done') : [];
+      if (options.json)
+        process.stdout.write(
+          inputs.map((input, index) => `${JSON.stringify(asJson(input, results[index]))}\n`).join(''),
+        );
+      else if (options.wait) {
+        print(
+          [
+            ...undone.map(({ id, outcome, detail }) => `${id} ${outcome}${detail ? `: ${detail}` : ''}`),
+            `${accepted.length - undone.length} of ${count(accepted.length, 'job')} done.`,
+          ].join('\n'),
+        );
+      }
+      if (problems.length + undone.length > 0)
+        process.exitCode = results.some((result) => result instanceof UnreachableError) ? EXIT.unreachable : EXIT.no;
+      await submitter.close();
+    });
+  });

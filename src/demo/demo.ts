@@ -1,0 +1,48 @@
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import shippedRoutes from '../../routes.yaml';
+import { checkRoutes, farmOf } from '../config/load.ts';
+import { startEmbeddedBroker } from '../embedded/broker.ts';
+import type { Log } from '../job/log.ts';
+import type { Address } from '../service/http.ts';
+import { serve } from '../service/serve.ts';
+import { play } from './play.ts';
+
+export interface DemoOptions {
+  port: number;
+  http: Address;
+  signal: AbortSignal;
+  say: (line: string) => void;
+}
+
+/** A real broker and router in a temporary folder, with a simulated farm on them. */
+export async function demo({ port, http, signal, say }: DemoOptions): Promise<void> {
+  const folder = await mkdtemp(join(tmpdir(), 'render-demo-'));
+  const ended = new AbortController();
+  const tellAlarms = (facts: Record<string, unknown>, message: string): void => void (facts.alarm && say(message));
+  const log: Log = { info: tellAlarms, warn: tellAlarms, error: (_, message) => say(message) };
+  try {
+    const routes = { file: join(folder, 'routes.yaml'), bytes: Buffer.from(shippedRoutes) };
+    await writeFile(routes.file, routes.bytes);
+    const broker = await startEmbeddedBroker(port, folder, { ...log, info: (_, message) => say(message) });
+    let playing: Promise<void> | undefined;
+    const onReady = (page: string, server: string): void => {
+      say(`The farm is up on ${server}. Watch it at ${page}`);
+      playing = play(server, signal, say).finally(() => ended.abort());
+      playing.catch(() => {});
+    };
+    const farm = farmOf(checkRoutes(routes.bytes, routes.file));
+    await serve({
+      broker: { server: broker.url },
+      routes: { ...routes, farm },
+      http,
+      log,
+      signal: ended.signal,
+      onReady,
+    }).finally(() => broker.stop());
+    await playing;
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,97 @@
+import { expect, test } from 'vitest';
+import { DEAD, TIER_STREAMS } from '../support/farm.ts';
+import { EXACTLY_ONCE, numbered, openFarm, runningFarm, tally } from '../support/fixture.ts';
+import { library, librarySubmitter, plainPull, poolFarm, shellWorker } from '../support/workers.ts';
+
+test('a batch is checked at the desk, line by line, and sent as it was written', async () => {
+  const { farm } = await runningFarm();
+  const good = '{"id": "a", "tier": "gpu", "seed": 9223372036854775807, "fps": 24.0}';
+  const { code, stdout, stderr } = await farm.cli(['submit'], `\ufeff${good}\r\n\r\n{"tier":"gpu_xl"}\r\n{oops\r\n`);
+  expect([code, stdout]).toEqual([1, 'a accepted for render-print (normal)\n']);
+  expect(stderr).toMatch(/stdin:3: unknown-tier: .*Known tiers: cpu, gpu, gpu-xl\.\nstdin:4: malformed/);
+  await farm.routed();
+  expect([(await farm.read('render-print')).map(({ body }) => body.toString()), await farm.count(DEAD)]).toEqual([
+    [good],
+    0,
+  ]);
+});
+
+test('the same job is a duplicate, and a corrected one or --again is new', async () => {
+  const { farm } = await runningFarm();
+  const submit = async (frame: number, ...flags: string[]) =>
+    (await farm.cli(['submit', '--json', '--tier', 'cpu', ...flags], `{"id":"a","frame":${frame}}`)).json.duplicate;
+  expect([
+    await submit(1),
+    await submit(1),
+    await submit(2),
+    await submit(1, '--again'),
+    await submit(1, '--priority', 'high'),
+    await submit(3, '--dry-run'),
+  ]).toEqual([false, true, false, false, false, undefined]);
+  await farm.routed();
+  expect(await farm.ids('render-thumbnails')).toEqual(['a', 'a', 'a', 'a']);
+});
+
+test('the receipt warns when nothing will start the job', async () => {
+  const { farm, router } = await runningFarm();
+  const frames = JSON.stringify(Array.from({ length: 40 }, (_, frame) => ({ tier: 'gpu-xl', frame })));
+  expect(await farm.cli(['submit'], frames)).toMatchObject({
+    code: 0,
+    stderr: 'warning: accepted for render-gpu-xl: 0 workers, 40 waiting\n',
+  });
+  await router.stop('SIGTERM');
+  expect(await farm.cli(['submit'], '{"tier":"cpu"}')).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining('no router is running'),
+  });
+});
+
+test('--wait follows jobs to their ends, with a matching exit code', async () => {
+  const { farm } = await poolFarm();
+  await shellWorker(farm, '[ $RENDER_JOB_ID != bad ] || exit 65');
+  expect(await farm.cli(['submit', '--wait'], '{"id":"a"}\n{"id":"b"}')).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('2 of 2 jobs done'),
+    stderr: '',
+  });
+  // "a" is a duplicate of a job that ended before anyone listened.
+  for (const _ of [1, 2]) {
+    expect(await farm.cli(['submit', '--wait'], '{"id":"a"}\n{"id":"bad"}')).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/bad failed: sh exited with 65\.\n1 of 2/),
+    });
+  }
+});
+
+test('waiting ends when a plain client, which sends no event, acks the job', async () => {
+  const { farm } = await poolFarm();
+  const submitter = await librarySubmitter(farm);
+  const receipt = await submitter.submit({ frame: 1 });
+  const ends = submitter.wait([receipt]);
+  const job = await plainPull(farm);
+  job.ack();
+  expect(await ends).toMatchObject([{ id: job.headers!.get('Render-Job-Id'), outcome: 'done' }]);
+});
+
+test('the library refuses bad jobs, and stores the others once and in order through a broker restart', async () => {
+  const { farm } = await runningFarm();
+  const submitter = await librarySubmitter(farm);
+  await expect(submitter.submit({ tier: 'tpu' })).rejects.toBeInstanceOf(library.JobRefusedError);
+  await expect(submitter.submit('{"tier":"cpu"}'.padEnd(1024 * 1024 - 60))).rejects.toMatchObject({
+    reason: 'too-large',
+  });
+  const sending = submitter.submitAll(numbered(40_000).map((id) => ({ id, tier: 'cpu' })));
+  await farm.holds(3000, 'render-incoming');
+  await farm.restartBroker();
+  expect((await sending).filter((receipt) => receipt instanceof Error || receipt.duplicate)).toEqual([]);
+  await farm.routed();
+  expect(tally(await farm.ids(...TIER_STREAMS), numbered(40_000))).toEqual(EXACTLY_ONCE);
+});
+
+test('a broker that no router has set up is named as such', async () => {
+  const farm = await openFarm();
+  expect(await farm.cli(['submit'], '{}')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('Run "render-router serve" first'),
+  });
+});
