@@ -14,6 +14,7 @@ import { FarmError, messageOf, UnreachableError, UsageError } from '../job/error
 import type { JobEvent } from '../job/events.ts';
 import { DEFAULT_NAMESPACE, NAME_PATTERN, Names, type Role } from '../job/names.ts';
 import { accessOptions } from './access.ts';
+import { leaveIsolatedServers } from './isolation.ts';
 import { type BrokerOptions, withEnvironment } from './options.ts';
 import { isNewEnough, LEAST_SERVER_VERSION } from './version.ts';
 
@@ -50,6 +51,7 @@ export class Broker extends EventEmitter<BrokerEvents> {
     this.setMaxListeners(0);
     this.js = jsm.jetstream();
     void this.followStatus();
+    if (nc.info?.cluster) leaveIsolatedServers(nc, names);
   }
 
   get connected(): boolean {

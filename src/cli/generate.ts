@@ -12,6 +12,8 @@ type Files = Record<string, string>;
 const GENERATORS = {
   alerts: async () => (await import('../generate/alerts.ts')).alertFiles(),
   dashboards: async (farm) => (await import('../generate/dashboards.ts')).dashboardFiles(await farm()),
+  permissions: async (farm) => (await import('../generate/permissions.ts')).permissionFiles(await farm()),
+  keda: async (farm) => (await import('../generate/keda.ts')).kedaFiles(await farm()),
   schema: () => Promise.resolve(schemaFiles()),
 } satisfies Record<string, (farm: () => Promise<Farm>) => Promise<Files>>;
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError, type CommandUnknownOpts } from '@commander-js/extra-typings';
 import manifest from '../../package.json' with { type: 'json' };
-import { EXIT, reportFailure } from './output.ts';
+import { EXIT, reportFailure, warn } from './output.ts';
 
 /** Only the command that runs is loaded, which keeps short ones quick to start. */
 const COMMANDS: Record<string, () => Promise<{ command: CommandUnknownOpts }>> = {
@@ -23,9 +23,13 @@ const COMMANDS: Record<string, () => Promise<{ command: CommandUnknownOpts }>> =
   generate: () => import('./generate.ts'),
 };
 
-function throwInsteadOfExit(command: CommandUnknownOpts): void {
+function handleUsageErrors(command: CommandUnknownOpts): void {
   command.exitOverride();
-  command.commands.forEach(throwInsteadOfExit);
+  // The value of a mistyped option may be a password.
+  command.configureOutput({
+    outputError: (text) => warn(text.replace(/(unknown option '[^=]*)=.*'/s, "$1'").trimEnd()),
+  });
+  command.commands.forEach(handleUsageErrors);
 }
 
 async function run(args: string[]): Promise<void> {
@@ -33,7 +37,7 @@ async function run(args: string[]): Promise<void> {
   const named = Object.entries(COMMANDS).filter(([name]) => name === args[0]);
   for (const [, load] of named.length > 0 ? named : Object.entries(COMMANDS))
     program.addCommand((await load()).command);
-  throwInsteadOfExit(program);
+  handleUsageErrors(program);
   await program.parseAsync(args, { from: 'user' });
 }
 

@@ -9,7 +9,7 @@ function alertName(alarm: string): string {
 }
 
 /** The router evaluates every alarm and these rules only pass them on, so they name no stream and no threshold. */
-export function alertGroups(): object[] {
+function alertGroups(): object[] {
   const relayed = ALARM_NAMES.map((alarm) => ({
     alert: alertName(alarm),
     expr: `max by (job, stream, alarm) (${FARM_GAUGES.alarm.name}{alarm="${alarm}"}) == 1`,

@@ -1,4 +1,4 @@
-import type { Broker } from '../broker/connect.ts';
+import { type Broker, PermissionError } from '../broker/connect.ts';
 import { ConflictError, createMissing } from '../broker/provision.ts';
 import { activeOf, hashOf, type Revisions } from '../broker/revisions.ts';
 import type { Roster, RouterPresence } from '../broker/roster.ts';
@@ -59,8 +59,9 @@ export class RulesPublisher {
     try {
       await createMissing(this.broker, topologyOf(this.broker.names, farm));
     } catch (error) {
-      // An edit that conflicts is tried again, since the operator may remove the other stream.
-      if (error instanceof ConflictError && candidate) this.problem = error.message;
+      // Such an edit is tried again, since the operator may mend the broker instead of the file.
+      if ((error instanceof ConflictError || error instanceof PermissionError) && candidate)
+        this.problem = error.message;
       throw error;
     }
     const now =

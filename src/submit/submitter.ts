@@ -41,12 +41,13 @@ export interface Submitter {
   close(): Promise<void>;
 }
 
-const FRESH_MS = { rules: 1000, rulesThatRefuse: 100, pool: 500 };
+/** A steady flow of jobs never waits for the rules or a pool's figures, but a job after a lull does. */
+const AGE_MS = { fresh: 500, usable: 2000, rulesThatRefuse: 100 };
 /** Jobs read ahead of their confirmations by `submitAll`. */
 const CHUNK = 1024;
 
 function warningOf(stream: string, pool: PoolState | undefined): string | undefined {
-  if (!pool) return `accepted for ${stream}, but no router is running`;
+  if (!pool) return `accepted for ${stream}, but no router answers`;
   if (pool.workers > 0 && !pool.paused) return undefined;
   return `accepted for ${stream}: ${pool.paused ? 'paused' : count(pool.workers, 'worker')}, ${pool.waiting} waiting`;
 }
@@ -86,7 +87,7 @@ export class FarmSubmitter implements Submitter {
     try {
       const { job, placement } = await this.draft(input, options);
       // Asked before the job is sent, so that the count is sure not to hold it yet.
-      const pool = await this.poolOf(placement.stream).get(FRESH_MS.pool);
+      const pool = await this.poolOf(placement.stream).get(AGE_MS.fresh, AGE_MS.usable);
       const { seq, duplicate } = await this.publisher.publish(job);
       if (pool && !duplicate) pool.waiting++;
       const { stream, route, priority } = placement;
@@ -129,8 +130,8 @@ export class FarmSubmitter implements Submitter {
   private async draft(input: JobInput, options: SubmitOptions): Promise<Exclude<ReturnType<typeof draftJob>, Error>> {
     const draftBy = (rules: Rules) =>
       draftJob(input, headerLinesFor(options, rules), options.again ?? false, rules, this.broker);
-    let drafted = draftBy(await this.rules.get(FRESH_MS.rules));
-    if (drafted instanceof JobRefusedError) drafted = draftBy(await this.rules.get(FRESH_MS.rulesThatRefuse));
+    let drafted = draftBy(await this.rules.get(AGE_MS.fresh, AGE_MS.usable));
+    if (drafted instanceof JobRefusedError) drafted = draftBy(await this.rules.get(AGE_MS.rulesThatRefuse));
     if (drafted instanceof JobRefusedError) throw drafted;
     return drafted;
   }

@@ -42,7 +42,7 @@ test('the receipt warns when nothing will start the job', async () => {
   await router.stop('SIGTERM');
   expect(await farm.cli(['submit'], '{"tier":"cpu"}')).toMatchObject({
     code: 0,
-    stderr: expect.stringContaining('no router is running'),
+    stderr: expect.stringContaining('no router answers'),
   });
 });
 

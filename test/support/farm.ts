@@ -72,7 +72,7 @@ export class TestFarm {
   servers: NatsServer[] = [];
   nc!: NatsConnection;
   jsm!: JetStreamManager;
-  private readonly processes: Process[] = [];
+  readonly processes: Process[] = [];
 
   async open({ routes = SHIPPED_ROUTES, config = '', cluster = false, client }: FarmOptions = {}) {
     this.writeRoutes(routes);

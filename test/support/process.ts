@@ -47,10 +47,12 @@ export class Process {
   readonly exited: Promise<number | null>;
   stdout = '';
   stderr = '';
+  private closed = false;
 
   constructor(program: string, args: string[], options: SpawnOptions & { input?: string | Uint8Array } = {}) {
     this.child = spawn(program, args, { ...options, env: { ...cleanEnvironment(), ...options.env } });
     running.add(this.child);
+    this.child.on('close', () => (this.closed = true));
     this.child.stdout!.setEncoding('utf8').on('data', (text) => (this.stdout += text));
     this.child.stderr!.setEncoding('utf8').on('data', (text) => (this.stderr += text));
     this.child.stdin!.on('error', () => {});
@@ -67,9 +69,10 @@ export class Process {
   }
 
   async printed(pattern: RegExp, timeoutMs?: number) {
-    return until(String(pattern), () => pattern.exec(this.output), timeoutMs).catch((error) => {
-      throw new Error(`${error.message} in:\n${this.output.slice(-3000)}`);
-    });
+    await until('output', () => pattern.test(this.output) || this.closed, timeoutMs).catch(() => {});
+    const match = pattern.exec(this.output);
+    if (!match) throw new Error(`${String(pattern)} is not in:\n${this.output.slice(-3000)}`);
+    return match;
   }
 
   signal(signal: NodeJS.Signals) {

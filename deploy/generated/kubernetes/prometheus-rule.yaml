@@ -1,0 +1,99 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: render-router
+spec:
+  groups:
+    - name: render-router
+      interval: 1s
+      rules:
+        - alert: RenderRouterRoutingStalled
+          expr: max by (job, stream, alarm) (render_router_alarm{alarm="routing-stalled"}) == 1
+          keep_firing_for: 20s
+          labels:
+            severity: critical
+          annotations:
+            summary: Accepted jobs are not reaching their streams.
+            description: Check that a router runs, and read its log. The jobs are safe in the incoming stream.
+            runbook: docs/runbook.md#routing-stalled
+        - alert: RenderRouterNoWorkers
+          expr: max by (job, stream, alarm) (render_router_alarm{alarm="no-workers"}) == 1
+          keep_firing_for: 20s
+          labels:
+            severity: critical
+          annotations:
+            summary: "{{ $labels.stream }} has jobs waiting and no worker."
+            description: Start a worker with "render-router work {{ $labels.stream }} -- …", or edit the routes and reroute.
+            runbook: docs/runbook.md#no-workers
+        - alert: RenderRouterStorage
+          expr: max by (job, stream, alarm) (render_router_alarm{alarm="storage"}) == 1
+          keep_firing_for: 20s
+          labels:
+            severity: critical
+          annotations:
+            summary: Broker storage is nearly full. When it is, new jobs are refused.
+            description: Raise the limit, lower history_size, or purge dead letters.
+            runbook: docs/runbook.md#storage
+        - alert: RenderRouterOldest
+          expr: max by (job, stream, alarm) (render_router_alarm{alarm="oldest"}) == 1
+          keep_firing_for: 20s
+          labels:
+            severity: warning
+          annotations:
+            summary: A job has waited too long in {{ $labels.stream }}.
+            description: Add workers to {{ $labels.stream }}, or resume it if it is paused.
+            runbook: docs/runbook.md#oldest
+        - alert: RenderRouterDepth
+          expr: max by (job, stream, alarm) (render_router_alarm{alarm="depth"}) == 1
+          keep_firing_for: 20s
+          labels:
+            severity: warning
+          annotations:
+            summary: Too many jobs are waiting in {{ $labels.stream }}.
+            description: Add workers to {{ $labels.stream }}, or cancel what is not needed.
+            runbook: docs/runbook.md#depth
+        - alert: RenderRouterDeadLetters
+          expr: max by (job, stream, alarm) (render_router_alarm{alarm="dead-letters"}) == 1
+          keep_firing_for: 20s
+          labels:
+            severity: warning
+          annotations:
+            summary: There are jobs in the dead-letter stream.
+            description: Run "render-router dlq list", then replay or purge them.
+            runbook: docs/runbook.md#dead-letters
+        - alert: RenderRouterReloadFailed
+          expr: max by (job, stream, alarm) (render_router_alarm{alarm="reload-failed"}) == 1
+          keep_firing_for: 20s
+          labels:
+            severity: warning
+          annotations:
+            summary: A router refuses its routes file, and the last good rules are in force.
+            description: Run "render-router check" on the file, and mend it.
+            runbook: docs/runbook.md#reload-failed
+        - alert: RenderRouterDrift
+          expr: max by (job, stream, alarm) (render_router_alarm{alarm="drift"}) == 1
+          keep_firing_for: 20s
+          labels:
+            severity: warning
+          annotations:
+            summary: A stream or consumer lost settings that the guarantees need.
+            description: Find out who changed it, and whether jobs were deleted meanwhile.
+            runbook: docs/runbook.md#drift
+        - alert: RenderRouterAbsent
+          expr: absent(render_router_lead)
+          for: 1m
+          labels:
+            severity: critical
+          annotations:
+            summary: Prometheus scrapes no router.
+            description: No job is routed and no other alarm can fire. Check the routers and their logs.
+            runbook: docs/runbook.md#no-router
+        - alert: RenderRouterNoLead
+          expr: max by (job) (render_router_lead) == 0
+          for: 1m
+          labels:
+            severity: critical
+          annotations:
+            summary: None of the scraped routers leads.
+            description: No job is routed and no other alarm can fire. Check the routers and their logs.
+            runbook: docs/runbook.md#no-router

@@ -1,0 +1,26 @@
+import type { NatsConnection } from '@nats-io/transport-node';
+import type { Names } from '../job/names.ts';
+
+const CHECK_EVERY_MS = 2000;
+const FAILURES_TOLERATED = 2;
+const JETSTREAM_UNAVAILABLE = 10_008;
+
+/** A server that is cut off from its cluster keeps its clients, and can do nothing for them. This moves on from one. */
+export function leaveIsolatedServers(nc: NatsConnection, names: Names): void {
+  let failures = 0;
+  const check = async (): Promise<void> => {
+    if (nc.isClosed()) return clearInterval(timer);
+    // Every role may read the rules.
+    const reachesLeader = await nc
+      .request(`$JS.API.STREAM.MSG.GET.KV_${names.stateBucket}`, '{"last_by_subj":"-"}', { timeout: 1500 })
+      .then(
+        (answer) => answer.json<{ error?: { err_code: number } }>().error?.err_code !== JETSTREAM_UNAVAILABLE,
+        () => false,
+      );
+    failures = reachesLeader ? 0 : failures + 1;
+    if (failures <= FAILURES_TOLERATED) return;
+    failures = 0;
+    await nc.reconnect().catch(() => {});
+  };
+  const timer = setInterval(() => void check(), CHECK_EVERY_MS).unref();
+}

@@ -1,0 +1,137 @@
+import { Names, type Role } from '../job/names.ts';
+import type { Farm } from '../rules/farm.ts';
+
+interface Grant {
+  publish: string[];
+  subscribe: string[];
+}
+
+const api = (actions: string[], streams: string[]): string[] =>
+  streams.flatMap((stream) => actions.map((action) => `$JS.API.${action.replace('%', stream)}`));
+
+/** Both forms of the ack subject: without and with a domain and an account. */
+const acks = (stream: string): string[] => [`$JS.ACK.${stream}.*.*.*.*.*.*`, `$JS.ACK.*.*.${stream}.*.*.*.*.*.*`];
+
+const GET = 'STREAM.MSG.GET.%';
+const READ = ['STREAM.INFO.%', GET, 'DIRECT.GET.%'];
+
+function router(names: Names, tiers: string[]): Grant {
+  const all = [...names.systemStreams, ...tiers];
+  return {
+    publish: [
+      `${names.namespace}.>`,
+      `$KV.${names.stateBucket}.>`,
+      `$KV.${names.runsBucket}.>`,
+      '$JS.API.INFO',
+      '$JS.API.STREAM.NAMES',
+      ...api([...READ, 'STREAM.CREATE.%', 'STREAM.UPDATE.%'], all),
+      ...api(['STREAM.PURGE.%'], [names.incoming, names.deadLetters, names.overflow]),
+      ...api(['STREAM.MSG.DELETE.%'], [names.incoming, names.deadLetters, ...tiers]),
+      ...api(
+        ['CONSUMER.CREATE.%.>', 'CONSUMER.INFO.%.*', 'CONSUMER.MSG.NEXT.%.*'],
+        [names.incoming, names.notices, ...tiers],
+      ),
+      ...api(['CONSUMER.DURABLE.CREATE.%.*'], [names.notices]),
+      ...api(['CONSUMER.DELETE.%.*'], [names.incoming]),
+      ...api(['CONSUMER.PAUSE.%.*'], tiers),
+      ...acks(names.notices),
+    ],
+    subscribe: [
+      names.routers,
+      names.router('*'),
+      names.rollCall('routers'),
+      names.workers('*'),
+      names.ask('*'),
+      names.event('*', '*'),
+    ],
+  };
+}
+
+function submitter(names: Names, { fields }: Farm): Grant {
+  const hasMessageIds = fields.id?.from.some((source) => 'header' in source && source.header === 'nats-msg-id');
+  return {
+    // Without that source, a receipt reads the generated id from the stored job.
+    publish: [
+      names.submit,
+      names.ask('pool'),
+      names.ask('ends'),
+      ...api([GET], [`KV_${names.stateBucket}`, ...(hasMessageIds ? [] : [names.incoming])]),
+    ],
+    subscribe: [names.event('*', '*')],
+  };
+}
+
+function operator(names: Names, tiers: string[]): Grant {
+  return {
+    publish: [
+      names.orders,
+      names.ask('*'),
+      names.rollCall('workers'),
+      names.bell('*'),
+      names.event('*', 'cancelled'),
+      `$KV.${names.runsBucket}.>`,
+      '$JS.API.INFO',
+      '$JS.API.STREAM.NAMES',
+      ...api(READ, [...names.systemStreams, ...tiers]),
+      ...api(['CONSUMER.INFO.%.*'], [names.notices, ...tiers]),
+      ...api(['CONSUMER.PAUSE.%.*'], tiers),
+      ...api(['STREAM.MSG.DELETE.%'], [names.incoming, names.deadLetters, ...tiers]),
+      ...api(['STREAM.PURGE.%'], [names.deadLetters, names.overflow]),
+    ],
+    subscribe: [names.workers('*'), names.orderResult('*'), names.event('*', '*')],
+  };
+}
+
+function pool(names: Names, stream: string): Grant {
+  const source = names.tierStream(stream);
+  return {
+    publish: [
+      ...api(['CONSUMER.MSG.NEXT.%.*', 'CONSUMER.INFO.%.*', GET], [source]),
+      ...acks(source),
+      ...api([GET], [`KV_${names.stateBucket}`, `KV_${names.runsBucket}`]),
+      `$KV.${names.runsBucket}.${stream}.*`,
+      names.failures(stream),
+      names.event(stream, '*'),
+      names.workers(stream),
+      names.holder(stream, '*'),
+      names.bell(source),
+      names.ask('uptime'),
+    ],
+    subscribe: [names.bell(source), names.holder(stream, '*'), names.rollCall('workers')],
+  };
+}
+
+function user(names: Names, role: Role, { publish, subscribe }: Grant): string {
+  const name = `${names.namespace}-${typeof role === 'string' ? role : `pool-${role.pool}`}`;
+  const list = (subjects: string[]): string =>
+    `[\n${subjects.map((subject) => `        ${JSON.stringify(subject)}\n`).join('')}      ]`;
+  const answers = role === 'router' || typeof role !== 'string';
+  return [
+    '  {',
+    `    user: "${name}"`,
+    `    password: $${name.toUpperCase().replaceAll('-', '_')}_PASSWORD`,
+    '    permissions: {',
+    `      publish: ${list(publish)}`,
+    `      subscribe: ${list([...subscribe, `${names.inbox(role)}.>`])}`,
+    ...(answers ? ['      allow_responses: true'] : []),
+    '    }',
+    '  }',
+  ].join('\n');
+}
+
+export function permissionFiles(farm: Farm): Record<string, string> {
+  const names = new Names(farm.namespace);
+  const streams = Object.keys(farm.streams);
+  const tiers = streams.map((stream) => names.tierStream(stream));
+  const users = [
+    user(names, 'router', router(names, tiers)),
+    user(names, 'submitter', submitter(names, farm)),
+    user(names, 'operator', operator(names, tiers)),
+    ...streams.map((stream) => user(names, { pool: stream }, pool(names, stream))),
+  ];
+  const head = [
+    '# Written by `render-router generate permissions`. Include it in an account, or in `authorization { … }`.',
+    "# Each password comes from the broker's environment, and must start with a letter.",
+  ];
+  return { 'users.conf': `${head.join('\n')}\nusers: [\n${users.join('\n')}\n]\n` };
+}

@@ -1,0 +1,98 @@
+import { resolve } from 'node:path';
+import { connect } from 'nats';
+import { type RouterProcess, TestFarm } from '../support/farm.ts';
+import { NatsServer } from '../support/nats-server.ts';
+import { freePort, Process, until } from '../support/process.ts';
+import { routesOf, WORKED } from './jobs.ts';
+import { Network } from './network.ts';
+
+export const ROOMY = 'max_file: 50GB';
+
+/** Three brokers, three routers and two workers for each of two pools. */
+export class Rig {
+  readonly farm = new TestFarm();
+  readonly network = new Network();
+  readonly workLog = this.farm.path('work.log');
+  routers: RouterProcess[] = [];
+  workers: Process[] = [];
+  side = 0;
+  private probes = 0;
+
+  async start() {
+    const { farm, network } = this;
+    const ports = [await freePort(), await freePort(), await freePort()];
+    for (const [node, port] of ports.entries()) {
+      const links = await Promise.all(
+        [1, 2].map((step) => network.link(node, (node + step) % 3, ports[(node + step) % 3])),
+      );
+      // Brokers tell each other a dead address, so that they meet only through the proxies.
+      const cluster = `name: farm, listen: "127.0.0.1:${port}", advertise: "127.0.0.1:${node + 1}", routes: [${links.map((link) => `"nats://127.0.0.1:${link}"`).join()}]`;
+      const accounts = `accounts { FARM { jetstream { ${ROOMY} }, users: [{ user: farm, password: farm }] } }\nno_auth_user: farm`;
+      farm.servers.push(
+        await new NatsServer(
+          farm.path(`n${node}`),
+          `server_name: n${node}\ncluster { ${cluster} }\n${accounts}\n`,
+        ).start(),
+      );
+    }
+    farm.nc = await connect({
+      servers: farm.url.split(','),
+      maxReconnectAttempts: -1,
+      reconnectTimeWait: 100,
+      pingInterval: 1000,
+    });
+    farm.jsm = await farm.nc.jetstreamManager({ checkAPI: false, timeout: 2000 });
+    farm.writeRoutes(routesOf(this.side));
+    for (let index = 0; index < 3; index++) this.routers.push(await farm.startRouter());
+    this.workers = [0, 1, 2, 3].map((index) => this.spawnWorker(index));
+    await Promise.all(this.workers.map((worker) => worker.printed(/working/)));
+  }
+
+  spawnWorker(index: number) {
+    const args = [resolve('test/chaos/worker.js'), WORKED[index % 2], this.workLog];
+    return this.farm.own(new Process(process.execPath, args, { env: { NATS_URL: this.farm.url } }));
+  }
+
+  async leadIndex() {
+    const leads = await Promise.all(this.routers.map((router) => router.metric('lead').catch(() => 0)));
+    return Math.max(0, leads.indexOf(1));
+  }
+
+  /** The broker that leads the incoming stream: the one whose loss hurts most. */
+  async busiestBroker() {
+    const leader = await until(
+      'a leader',
+      async () => (await this.farm.jsm.streams.info('render-incoming')).cluster?.leader,
+      60_000,
+    );
+    return Number(leader.slice(1));
+  }
+
+  /** Seconds until a new job has been accepted and stored in its stream. */
+  async probe(timeoutMs = 180_000) {
+    const start = performance.now();
+    const id = `probe-${++this.probes}`;
+    const js = this.farm.nc.jetstream({ timeout: 500 });
+    // This client may itself be on the broker that is cut off.
+    const moving = setInterval(() => void this.farm.nc.reconnect().catch(() => {}), 3000).unref();
+    await until(
+      `${id} to be accepted`,
+      () => js.publish('render.incoming', JSON.stringify({ id, tier: 'probe' }), { msgID: id }),
+      timeoutMs,
+    );
+    const last = async () =>
+      (
+        await this.farm.nc.request('$JS.API.STREAM.MSG.GET.probes', '{"last_by_subj":"render.jobs.probes.normal"}', {
+          timeout: 300,
+        })
+      ).json<any>();
+    await until(`${id} to be routed`, async () => JSON.parse(atob((await last()).message.data)).id === id, timeoutMs);
+    clearInterval(moving);
+    return (performance.now() - start) / 1000;
+  }
+
+  async close() {
+    await this.farm.close();
+    this.network.close();
+  }
+}
