@@ -18,7 +18,18 @@ export async function checkArrivedOnce(farm: TestFarm, streams: string[], jobs: 
   if (wrong > 0) throw new Error(`${wrong} of ${jobs} jobs did not arrive exactly once`);
 }
 
-/** Times a backlog from the first stored copy to the last, by the broker's own clock. */
+/** From the first stored copy to the last, by the broker's own clock. */
+export async function rateOf(farm: TestFarm, streams: string[], jobs: number) {
+    const states = (await Promise.all(streams.map((stream) => farm.jsm.streams.info(stream))))
+      .map(({ state }) => state)
+      .filter(({ messages }) => messages);
+    const millis =
+      Math.max(...states.map(({ last_ts }) => Date.parse(last_ts))) -
+      Math.min(...states.map(({ first_ts }) => Date.parse(first_ts)));
+await checkArrivedOnce(farm, streams, jobs);
+return (jobs / millis) * 1000;
+}
+
 export function drain(side: Side, load: Load) {
   const { jobs, job = jobOf, streams = [...TIER_STREAMS, DEAD] } = load;
   return withFarm(load, async (farm) => {
@@ -35,14 +46,7 @@ export function drain(side: Side, load: Load) {
       brokerMicros: ((brokerCpu() - brokerBefore) / jobs) * 1e6,
       peakMb: memoryMb(router),
     };
-    const states = (await Promise.all(streams.map((stream) => farm.jsm.streams.info(stream))))
-      .map(({ state }) => state)
-      .filter(({ messages }) => messages);
-    const millis =
-      Math.max(...states.map(({ last_ts }) => Date.parse(last_ts))) -
-      Math.min(...states.map(({ first_ts }) => Date.parse(first_ts)));
-    await checkArrivedOnce(farm, streams, jobs);
-    return { rate: (jobs / millis) * 1000, ...costs };
+    return { rate: await rateOf(farm, streams, jobs), ...costs };
   });
 }
 

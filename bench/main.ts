@@ -1,8 +1,25 @@
 import { cpus } from 'node:os';
 import { findNatsServer } from '../src/embedded/find-server.ts';
-import { compareDrains, drain } from './drain.ts';
+import { SHIPPED_ROUTES } from '../test/support/farm.ts';
+import { working } from './bullmq.ts';
+import { compareDrains, drain, type Load } from './drain.ts';
+import { jobOf } from './jobs.ts';
+import { latency } from './latency.ts';
+import { brokerAlone } from './limit.ts';
 import { ROUNDS } from './measure.ts';
+import { deepFarm, idle, startUp } from './operations.ts';
+import { submitting } from './rabbitmq.ts';
+import { rules } from './rules.ts';
 import { baseline, ours } from './sides.ts';
+
+const SHAPES: Record<string, Load> = {
+  '100 bytes': { jobs: 200_000, job: (index) => jobOf(index, 100) },
+  '10 KB': { jobs: 40_000, job: (index) => jobOf(index, 10_000) },
+  '500 KB': { jobs: 1500, job: (index) => jobOf(index, 500_000) },
+  'half dead letters': { jobs: 200_000, job: (index) => jobOf(index, 500, 2) },
+  'three replicas': { jobs: 100_000, cluster: true, routes: `${SHIPPED_ROUTES}stream_replicas: 3\n` },
+  'sync_interval: always': { jobs: 10_000, config: 'jetstream { sync_interval: always }' },
+};
 
 const BENCHMARKS: Record<string, () => Promise<void>> = {
   drain() {
@@ -11,8 +28,27 @@ const BENCHMARKS: Record<string, () => Promise<void>> = {
       'render-router': () => drain(ours, load),
       'Go baseline, pool': () => drain(baseline('pool'), load),
       'Go baseline, async': () => drain(baseline('async'), load),
+      'the broker copying by subject': () => brokerAlone(load.jobs),
     });
   },
+  async shapes() {
+    for (const [name, load] of Object.entries(SHAPES)) {
+      const sides = { 'render-router': () => drain(ours, load), 'Go baseline, pool': () => drain(baseline('pool'), load) };
+      await compareDrains(`Draining ${load.jobs} jobs: ${name}`, sides);
+    }
+  },
+  backlog: () =>
+    compareDrains('A backlog ten times as large', {
+      '1,500,000 jobs': () => drain(ours, { jobs: 1_500_000 }),
+      '150,000 jobs': () => drain(ours, { jobs: 150_000 }),
+    }),
+  latency,
+  rules,
+  submit: submitting,
+  work: working,
+  deep: deepFarm,
+  start: startUp,
+  idle,
 };
 
 const asked = process.argv.slice(2);

@@ -46,3 +46,9 @@ export async function inTurn<Result>(sides: Record<string, () => Promise<Result>
 /** The median of the ratios within each round. */
 export const pairedRatio = (ours: number[], theirs: number[]) =>
   median(ours.map((value, round) => value / theirs[round])).toFixed(2);
+
+/** A command that fails would be timed as very fast. */
+export async function succeeds(running: Promise<{ code: number; output: string }>, expected = /^/) {
+  const { code, output } = await running;
+  if (code > (expected.source === '^' ? 0 : 1) || !expected.test(output)) throw new Error(output);
+}

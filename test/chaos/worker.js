@@ -10,7 +10,8 @@ async function handler(job) {
   const { kind } = job.json();
   if (kind === 'broken') throw new PermanentError('broken');
   if (kind === 'flaky' && job.attempt === 1) throw new Error('flaky');
-  if (kind === 'long') await sleep(8000, undefined, { signal: job.signal });
+  // In steps, so that time spent frozen is not time spent rendering.
+  for (let step = 0; kind === 'long' && step < 80; step++) await sleep(100, undefined, { signal: job.signal });
   appendFileSync(log, `${job.id}\t${stream}\t${job.headers['X-Check']}\t${Buffer.from(job.data).toString()}\n`);
 }
 

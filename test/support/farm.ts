@@ -147,10 +147,10 @@ export class TestFarm {
   }
 
   /** Publishes `count` jobs, and returns once all are stored. */
-  async publishMany(count: number, jobAt: (index: number) => unknown, subject = 'render.incoming') {
+  async publishMany(count: number, jobAt: (index: number) => unknown, subjectAt = (_index: number) => 'render.incoming') {
     let unconfirmedBytes = 0;
     for (let index = 0; index < count; index++) {
-      const body = bytesOf(jobAt(index));
+      const [subject, body] = [subjectAt(index), bytesOf(jobAt(index))];
       unconfirmedBytes += body.length + 1000;
       if (unconfirmedBytes < 2_000_000 && index < count - 1) this.nc.publish(subject, body);
       else {

@@ -1,0 +1,82 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Queue, Worker } from 'bullmq';
+import { freePort, Process } from '../test/support/process.ts';
+import { library, printRates } from './library.ts';
+import { inTurn, secondsFor } from './measure.ts';
+import { condaPrograms } from './peers.ts';
+import { withFarm } from './sides.ts';
+
+const PRIORITIES = ['high', 'normal', 'low'];
+
+const jobsOf = (count: number) => Array.from({ length: count }, (_, frame) => ({ tier: 'cpu', frame, priority: PRIORITIES[frame % 3] }));
+
+/** Times from the first job to the last, and checks that each ran once. */
+async function workRate(count: number, start: (handle: (frame: number) => void) => Promise<{ close(): Promise<void> }>) {
+  const runs = new Uint8Array(count);
+  let [done, first] = [0, 0];
+  let finish: (at: number) => void;
+  const last = new Promise<number>((resolve) => (finish = resolve));
+  const worker = await start((frame) => {
+    first ||= performance.now();
+    runs[frame]++;
+    if (++done === count) finish(performance.now());
+  });
+  const millis = (await last) - first;
+  await worker.close();
+  if (runs.some((times) => times !== 1)) throw new Error('Not every job ran once');
+  return (count / millis) * 1000;
+}
+
+function ourQueue(count: number, concurrency: number) {
+  return withFarm({}, async (farm) => {
+    await farm.startRouter();
+    const submitter = await library.createSubmitter({ server: farm.url });
+    const jobs = jobsOf(count);
+    const seconds = await secondsFor(async () => {
+      await submitter.submitAll(jobs);
+      await farm.holds(count, 'render-thumbnails');
+    });
+    await submitter.close();
+    const worked = await workRate(count, (handle) =>
+      library.createWorker({ server: farm.url, stream: 'render-thumbnails', concurrency, handler: (job) => handle(job.json<any>().frame) }),
+    );
+    return { added: count / seconds, worked };
+  });
+}
+
+async function bullQueue(count: number, concurrency: number) {
+  const [dir, port] = [mkdtempSync(join(tmpdir(), 'redis-')), await freePort()];
+  const args = ['--bind', '127.0.0.1', '--port', String(port), '--dir', dir, '--appendonly', 'yes', '--save', ''];
+  const redis = new Process(join(condaPrograms('redis-server'), 'redis-server'), args);
+  try {
+    await redis.printed(/Ready to accept/);
+    const connection = { host: '127.0.0.1', port };
+    const queue = new Queue('jobs', { connection });
+    await queue.waitUntilReady();
+    const jobs = jobsOf(count).map((data) => ({ name: 'job', data, opts: { priority: 1 + (data.frame % 3), removeOnComplete: true } }));
+    const seconds = await secondsFor(async () => {
+      for (let start = 0; start < count; start += 1000) await queue.addBulk(jobs.slice(start, start + 1000));
+    });
+    await queue.close();
+    const worked = await workRate(count, async (handle) => new Worker('jobs', async ({ data }) => handle(data.frame), { connection, concurrency }));
+    return { added: count / seconds, worked };
+  } finally {
+    await redis.stop();
+    rmSync(dir, { recursive: true, force: true });
+  }
+}
+
+export async function working() {
+  for (const [count, concurrency] of [[100_000, 32], [30_000, 1]]) {
+    const runs = await inTurn({ 'render-router': () => ourQueue(count, concurrency), BullMQ: () => bullQueue(count, concurrency) });
+    const rates = (key: 'added' | 'worked') => Object.fromEntries(Object.entries(runs).map(([name, rounds]) => [name, rounds.map((round) => round[key])]));
+    if (concurrency > 1) {
+      console.log(`\nAdding ${count} jobs in bulk, until they wait in their stream`);
+      printRates(rates('added'));
+    }
+    console.log(`\nWorking ${count} no-op jobs of three priorities at concurrency ${concurrency}`);
+    printRates(rates('worked'));
+  }
+}
