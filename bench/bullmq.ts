@@ -10,10 +10,14 @@ import { withFarm } from './sides.ts';
 
 const PRIORITIES = ['high', 'normal', 'low'];
 
-const jobsOf = (count: number) => Array.from({ length: count }, (_, frame) => ({ tier: 'cpu', frame, priority: PRIORITIES[frame % 3] }));
+const jobsOf = (count: number) =>
+  Array.from({ length: count }, (_, frame) => ({ tier: 'cpu', frame, priority: PRIORITIES[frame % 3] }));
 
 /** Times from the first job to the last, and checks that each ran once. */
-async function workRate(count: number, start: (handle: (frame: number) => void) => Promise<{ close(): Promise<void> }>) {
+async function workRate(
+  count: number,
+  start: (handle: (frame: number) => void) => Promise<{ close(): Promise<void> }>,
+) {
   const runs = new Uint8Array(count);
   let [done, first] = [0, 0];
   let finish: (at: number) => void;
@@ -40,7 +44,12 @@ function ourQueue(count: number, concurrency: number) {
     });
     await submitter.close();
     const worked = await workRate(count, (handle) =>
-      library.createWorker({ server: farm.url, stream: 'render-thumbnails', concurrency, handler: (job) => handle(job.json<any>().frame) }),
+      library.createWorker({
+        server: farm.url,
+        stream: 'render-thumbnails',
+        concurrency,
+        handler: (job) => handle(job.json<any>().frame),
+      }),
     );
     return { added: count / seconds, worked };
   });
@@ -55,12 +64,19 @@ async function bullQueue(count: number, concurrency: number) {
     const connection = { host: '127.0.0.1', port };
     const queue = new Queue('jobs', { connection });
     await queue.waitUntilReady();
-    const jobs = jobsOf(count).map((data) => ({ name: 'job', data, opts: { priority: 1 + (data.frame % 3), removeOnComplete: true } }));
+    const jobs = jobsOf(count).map((data) => ({
+      name: 'job',
+      data,
+      opts: { priority: 1 + (data.frame % 3), removeOnComplete: true },
+    }));
     const seconds = await secondsFor(async () => {
       for (let start = 0; start < count; start += 1000) await queue.addBulk(jobs.slice(start, start + 1000));
     });
     await queue.close();
-    const worked = await workRate(count, async (handle) => new Worker('jobs', async ({ data }) => handle(data.frame), { connection, concurrency }));
+    const worked = await workRate(
+      count,
+      async (handle) => new Worker('jobs', async ({ data }) => handle(data.frame), { connection, concurrency }),
+    );
     return { added: count / seconds, worked };
   } finally {
     await redis.stop();
@@ -69,9 +85,16 @@ async function bullQueue(count: number, concurrency: number) {
 }
 
 export async function working() {
-  for (const [count, concurrency] of [[100_000, 32], [30_000, 1]]) {
-    const runs = await inTurn({ 'render-router': () => ourQueue(count, concurrency), BullMQ: () => bullQueue(count, concurrency) });
-    const rates = (key: 'added' | 'worked') => Object.fromEntries(Object.entries(runs).map(([name, rounds]) => [name, rounds.map((round) => round[key])]));
+  for (const [count, concurrency] of [
+    [100_000, 32],
+    [30_000, 1],
+  ]) {
+    const runs = await inTurn({
+      'render-router': () => ourQueue(count, concurrency),
+      BullMQ: () => bullQueue(count, concurrency),
+    });
+    const rates = (key: 'added' | 'worked') =>
+      Object.fromEntries(Object.entries(runs).map(([name, rounds]) => [name, rounds.map((round) => round[key])]));
     if (concurrency > 1) {
       console.log(`\nAdding ${count} jobs in bulk, until they wait in their stream`);
       printRates(rates('added'));

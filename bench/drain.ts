@@ -20,14 +20,14 @@ export async function checkArrivedOnce(farm: TestFarm, streams: string[], jobs: 
 
 /** From the first stored copy to the last, by the broker's own clock. */
 export async function rateOf(farm: TestFarm, streams: string[], jobs: number) {
-    const states = (await Promise.all(streams.map((stream) => farm.jsm.streams.info(stream))))
-      .map(({ state }) => state)
-      .filter(({ messages }) => messages);
-    const millis =
-      Math.max(...states.map(({ last_ts }) => Date.parse(last_ts))) -
-      Math.min(...states.map(({ first_ts }) => Date.parse(first_ts)));
-await checkArrivedOnce(farm, streams, jobs);
-return (jobs / millis) * 1000;
+  const states = (await Promise.all(streams.map((stream) => farm.jsm.streams.info(stream))))
+    .map(({ state }) => state)
+    .filter(({ messages }) => messages);
+  const millis =
+    Math.max(...states.map(({ last_ts }) => Date.parse(last_ts))) -
+    Math.min(...states.map(({ first_ts }) => Date.parse(first_ts)));
+  await checkArrivedOnce(farm, streams, jobs);
+  return (jobs / millis) * 1000;
 }
 
 export function drain(side: Side, load: Load) {

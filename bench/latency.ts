@@ -6,7 +6,8 @@ import { baseline, ours, type Side, withFarm } from './sides.ts';
 
 const [WARM_UP, JOBS] = [2000, 6000];
 
-const millisOf = (timestamp: string) => Date.parse(`${timestamp.slice(0, 19)}Z`) + Number(`0${timestamp.slice(19, -1)}`) * 1000;
+const millisOf = (timestamp: string) =>
+  Date.parse(`${timestamp.slice(0, 19)}Z`) + Number(`0${timestamp.slice(19, -1)}`) * 1000;
 
 /** From the publish call to the time that the broker stamps on the copy in the tier stream. */
 function delays(side: Side) {
@@ -37,6 +38,8 @@ export async function latency() {
   const runs = await inTurn({ ours: () => delays(ours), go: () => delays(baseline('pool')) });
   for (const share of [0.5, 0.99]) {
     const [mine, theirs] = [runs.ours, runs.go].map((rounds) => rounds.map((values) => quantile(values, share)));
-    console.log(`  p${share * 100}: ${median(mine).toFixed(2)} ms; Go baseline ${median(theirs).toFixed(2)} ms; ratio ${pairedRatio(mine, theirs)}`);
+    console.log(
+      `  p${share * 100}: ${median(mine).toFixed(2)} ms; Go baseline ${median(theirs).toFixed(2)} ms; ratio ${pairedRatio(mine, theirs)}`,
+    );
   }
 }

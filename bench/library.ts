@@ -8,6 +8,8 @@ export const library: typeof Library = await import(resolve('dist/index.js'));
 export function printRates(results: Record<string, number[]>) {
   const sides = Object.entries(results);
   for (const [index, [name, rates]] of sides.entries()) {
-    console.log(`  ${name}: ${whole(median(rates))} jobs/s${index > 0 ? `; ratio ${pairedRatio(sides[0][1], rates)}` : ''}`);
+    console.log(
+      `  ${name}: ${whole(median(rates))} jobs/s${index > 0 ? `; ratio ${pairedRatio(sides[0][1], rates)}` : ''}`,
+    );
   }
 }

@@ -12,7 +12,12 @@ export function brokerAlone(jobs: number) {
     const before = cpuSeconds(farm.server.process);
     const copies = [0, 1, 2].map((tier) => `copy-${tier}`);
     for (const [tier, name] of copies.entries()) {
-      await farm.jsm.streams.add({ name, retention: RetentionPolicy.Workqueue, allow_direct: true, sources: [{ name: 'source', filter_subject: `source.${tier}` }] });
+      await farm.jsm.streams.add({
+        name,
+        retention: RetentionPolicy.Workqueue,
+        allow_direct: true,
+        sources: [{ name: 'source', filter_subject: `source.${tier}` }],
+      });
     }
     await farm.holds(jobs, ...copies);
     const brokerMicros = ((cpuSeconds(farm.server.process) - before) / jobs) * 1e6;

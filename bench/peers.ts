@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { unpackDebianPackages } from '../src/embedded/debian.ts';
-import { cacheDirectory } from '../src/embedded/find-server.ts';
+import { cacheDirectory } from '../src/system/cache.ts';
 
 const PEERS = join(cacheDirectory(), 'peers');
 

@@ -42,11 +42,17 @@ async function throughExchange(connection: ChannelModel, type: string, jobs: str
     () =>
       new Promise<void>((done, fail) => {
         const send = () =>
-          channel.publish('jobs', '', Buffer.from(jobs[sent]), { persistent: true, headers: { tier: TIERS[sent++ % 3] } }, (error) => {
-            if (error) fail(error);
-            else if (++confirmed === JOBS) done();
-            else if (sent < JOBS) send();
-          });
+          channel.publish(
+            'jobs',
+            '',
+            Buffer.from(jobs[sent]),
+            { persistent: true, headers: { tier: TIERS[sent++ % 3] } },
+            (error) => {
+              if (error) fail(error);
+              else if (++confirmed === JOBS) done();
+              else if (sent < JOBS) send();
+            },
+          );
         for (let opened = 0; opened < IN_FLIGHT; opened++) send();
       }),
   );
@@ -62,7 +68,10 @@ export async function submitting() {
   console.log('\nConfirmed submit through to stored in a tier stream, 150,000 jobs of 500 bytes');
   const [programs, home] = [condaPrograms('rabbitmq-server'), mkdtempSync(join(tmpdir(), 'rabbitmq-'))];
   const [port, epmdPort, distributionPort] = [await freePort(), await freePort(), await freePort()];
-  writeFileSync(join(home, 'rabbitmq.conf'), `listeners.tcp.1 = 127.0.0.1:${port}\ndistribution.listener.interface = 127.0.0.1\n`);
+  writeFileSync(
+    join(home, 'rabbitmq.conf'),
+    `listeners.tcp.1 = 127.0.0.1:${port}\ndistribution.listener.interface = 127.0.0.1\n`,
+  );
   const env = {
     PATH: `${programs}:${process.env.PATH}`,
     HOME: home,

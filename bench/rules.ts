@@ -24,12 +24,17 @@ const overTiers = (index: number) => jobOf(index).replace(/"tier":"[^"]+"/, `"ti
 
 export async function rules() {
   const jobs = 200_000;
-  const threeRoutes = ['cpu', 'gpu', 'gpu-xl'].map((tier, index) => `  - { name: ${tier}, tier: ${tier}, to: ${TIER_STREAMS[index]} }`);
-  const three = (streams: string[]) => () => drain(ours, { jobs, routes: fileOf(streams, threeRoutes, ['cpu', 'gpu', 'gpu-xl']) });
+  const threeRoutes = ['cpu', 'gpu', 'gpu-xl'].map(
+    (tier, index) => `  - { name: ${tier}, tier: ${tier}, to: ${TIER_STREAMS[index]} }`,
+  );
+  const three = (streams: string[]) => () =>
+    drain(ours, { jobs, routes: fileOf(streams, threeRoutes, ['cpu', 'gpu', 'gpu-xl']) });
   await compareDrains('Larger farms (each ratio is three routes over that farm)', {
     'three routes': three(TIER_STREAMS),
-    '1,000 routes, on a field with 40 values': () => drain(ours, { jobs, routes: thousandRoutes('vram_gb'), job: overTiers }),
-    '1,000 routes, on a field that differs in every job': () => drain(ours, { jobs, routes: thousandRoutes('frame'), job: overTiers }),
+    '1,000 routes, on a field with 40 values': () =>
+      drain(ours, { jobs, routes: thousandRoutes('vram_gb'), job: overTiers }),
+    '1,000 routes, on a field that differs in every job': () =>
+      drain(ours, { jobs, routes: thousandRoutes('frame'), job: overTiers }),
     '100 streams monitored': three([...TIER_STREAMS, ...range(97).map((index) => `idle-${index}`)]),
   });
   await withFarm({ routes: thousandRoutes('vram_gb') }, async (farm) => {
@@ -37,7 +42,9 @@ export async function rules() {
     const edited = farm.writeRoutes(thousandRoutes('frame'), farm.path('edited.yaml'));
     for (const command of ['check', 'diff']) {
       const seconds = await medianSeconds(ROUNDS, () => succeeds(farm.cli([command, '--routes', edited])));
-      console.log(`  ${command} with 1,000 routes${command === 'diff' ? ' and 100,000 jobs' : ''}: ${seconds.toFixed(2)} s`);
+      console.log(
+        `  ${command} with 1,000 routes${command === 'diff' ? ' and 100,000 jobs' : ''}: ${seconds.toFixed(2)} s`,
+      );
     }
   });
 }

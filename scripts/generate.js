@@ -6,7 +6,7 @@ import { parse, stringify } from 'yaml';
 
 const root = process.argv[2] ?? '.';
 const generated = join(root, 'deploy/generated');
-const generate = (what, out) => execFileSync(process.execPath, ['dist/cli.js', 'generate', what, '--out', out]);
+const generate = (what, out) => execFileSync(process.execPath, ['dist/cli.cjs', 'generate', what, '--out', out]);
 
 rmSync(generated, { recursive: true, force: true });
 generate('schema', root);

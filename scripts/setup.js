@@ -16,4 +16,4 @@ if (
 
 const sources = readdirSync('src', { recursive: true }).map((file) => join('src', file));
 const inputs = [...sources, 'routes.yaml', 'package.json', 'package-lock.json', 'scripts/build.js'];
-if (Math.max(...inputs.map(changedAt)) > changedAt('dist/cli.js')) run(process.execPath, 'scripts/build.js');
+if (Math.max(...inputs.map(changedAt)) > changedAt('dist/cli.cjs')) run(process.execPath, 'scripts/build.js');

@@ -4,7 +4,7 @@ import type { Broker } from './connect.ts';
 import { Wakeup } from './loop.ts';
 import { bytesOf, type Delivery, deliveryOf, sizeOf, statusOf } from './wire.ts';
 
-const PULL = { messages: 2048, bytes: 4 * 1024 * 1024, expiresMs: 20_000, heartbeatMs: 1000 };
+const PULL = { messages: 512, bytes: 1024 * 1024, expiresMs: 20_000, heartbeatMs: 1000 };
 const SILENT_BEATS_ALLOWED = 2;
 
 /**

@@ -3,7 +3,7 @@ import type { Broker } from './connect.ts';
 import type { Addressed, Outgoing } from './envelope.ts';
 import { LedgerWriter } from './ledger.ts';
 
-const MOST = { messages: 2048, bytes: 4 * 1024 * 1024 };
+const MOST = { messages: 2048, bytes: 1024 * 1024 };
 
 interface StreamState {
   /** Settles when the stream's last write has. */

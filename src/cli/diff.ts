@@ -1,6 +1,6 @@
 import { withEnvironment } from '../broker/options.ts';
 import { loadFarm } from '../config/load.ts';
-import { count } from '../job/text.ts';
+import { count, grouped } from '../job/text.ts';
 import { type Preview, preview } from '../route/preview.ts';
 import { brokerCommand, routesOption, wholeNumber } from './options.ts';
 import { answer } from './output.ts';
@@ -11,7 +11,7 @@ function describe({ revision, changes, jobsChecked, jobsMoved, moves, warnings, 
   return [
     changes.length > 0 ? `Against revision ${revision}:` : `No change against revision ${revision}.`,
     ...changes.map((change) => `  ${change}`),
-    `${jobsMoved.toLocaleString('en-US')} of the last ${count(jobsChecked, 'job')} would go elsewhere.`,
+    `${grouped(jobsMoved)} of the last ${count(jobsChecked, 'job')} would go elsewhere.`,
     ...moves.map(
       ({ from, to, jobs, examples }) => `  ${from} → ${to}: ${count(jobs, 'job')}, such as ${examples.join(', ')}`,
     ),

@@ -7,7 +7,7 @@ import { removeLetters } from '../dead-letter/remove.ts';
 import { showLetter, type WholeLetter } from '../dead-letter/show.ts';
 import { FarmError, UsageError } from '../job/errors.ts';
 import { isReason } from '../job/reasons.ts';
-import { count, decodeText, printable, quote } from '../job/text.ts';
+import { count, decodeText, grouped, printable, quote } from '../job/text.ts';
 import { filteringCommand, openLetters, requireFilter } from './dlq-filter.ts';
 import { brokerCommand, pairs, wholeNumber } from './options.ts';
 import { answer } from './output.ts';
@@ -16,7 +16,7 @@ import { withBroker } from './with-broker.ts';
 
 function groupText({ reason, count: jobs, oldest, letters }: Group): string {
   const lines = letters.map(({ id, time, detail }) => `  ${id}  ${time}  ${printable(detail, 200)}`);
-  const more = jobs > letters.length ? [`  and ${(jobs - letters.length).toLocaleString('en-US')} more`] : [];
+  const more = jobs > letters.length ? [`  and ${grouped(jobs - letters.length)} more`] : [];
   return [`${reason}: ${count(jobs, 'job')}, since ${oldest}`, ...lines, ...more].join('\n');
 }
 
@@ -71,7 +71,7 @@ function replayText({ replayed, destinations, stayed, jobs }: Replayed & { jobs?
   return [
     ...(jobs ?? []).map((job) => `${job.id} ${'to' in job ? `→ ${place(job.to)}` : `would stay: ${job.stays}`}`),
     `${count(replayed, 'job')} ${jobs ? 'would be ' : ''}replayed.`,
-    ...Object.entries(destinations).map(([to, amount]) => `  ${amount.toLocaleString('en-US')} to ${place(to)}`),
+    ...Object.entries(destinations).map(([to, amount]) => `  ${grouped(amount)} to ${place(to)}`),
     ...(stayed > 0 ? [`${count(stayed, 'letter')} cannot be replayed${jobs ? '' : ': --dry-run says why'}.`] : []),
   ].join('\n');
 }

@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { Command, CommanderError, type CommandUnknownOpts } from '@commander-js/extra-typings';
 import manifest from '../../package.json' with { type: 'json' };
 import { EXIT, reportFailure, warn } from './output.ts';
@@ -45,9 +44,7 @@ async function run(args: string[]): Promise<void> {
 process.stdout.on('error', () => process.exit());
 
 const args = process.argv.slice(2);
-try {
-  await run(args);
-} catch (error) {
+run(args).catch((error: unknown) => {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.fine : EXIT.usage;
   else reportFailure(error, args.includes('--json'));
-}
+});

@@ -1,16 +1,12 @@
 import { execFile } from 'node:child_process';
 import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
-import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { isNewEnough, LEAST_SERVER_VERSION } from '../broker/version.ts';
 import { FarmError, messageOf } from '../job/errors.ts';
+import { cacheDirectory } from '../system/cache.ts';
 import { unpackDebianPackages } from './debian.ts';
 import { OFFICIAL_RELEASES, unpackRelease } from './release.ts';
-
-export function cacheDirectory(): string {
-  return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'render-router');
-}
 
 async function isUsable(program: string): Promise<boolean> {
   const { stdout } = await promisify(execFile)(program, ['--version'], { timeout: 10_000 }).catch(() => ({

@@ -29,8 +29,13 @@ export function listOf(names: readonly string[], most = 30): string {
   return names.length > most ? `${shown} and ${names.length - most} more` : shown;
 }
 
+/** As `toLocaleString`, whose first call alone takes 10 ms. */
+export function grouped(whole: number): string {
+  return String(whole).replace(/\B(?=(?:\d{3})+$)/g, ',');
+}
+
 export function count(amount: number, noun: string): string {
-  return `${amount.toLocaleString('en-US')} ${noun}${amount === 1 ? '' : 's'}`;
+  return `${grouped(amount)} ${noun}${amount === 1 ? '' : 's'}`;
 }
 
 export function duration(seconds: number): string {

@@ -13,6 +13,9 @@ import { settlePending } from './activation.ts';
 import { Lane, type LaneEvents, WINDOW } from './lane.ts';
 
 const RETRY_MS = 500;
+const HEAD_SERVES_MS = 200;
+/** A batch this large suggests a backlog behind it. */
+const BACKLOG_BATCH = 256;
 
 export interface ForwarderParts {
   broker: Broker;
@@ -36,6 +39,7 @@ export class Forwarder {
   private readonly tail: Tail;
   private position: Pick<StoredMessage, 'seq' | 'time'>;
   private head: Head | undefined;
+  private headCovers = { seq: 0, until: 0 };
   private readonly laneEvents: LaneEvents;
   reading = false;
 
@@ -88,13 +92,27 @@ export class Forwarder {
 
   private async forwardBatch(): Promise<void> {
     const batch = await this.tail.next();
-    // Read after the batch arrived, the head names every revision that can cover it.
-    this.head = await this.currentHead();
     while (this.isFull()) await this.room.wait();
-    const jobs = await this.place(batch, this.head);
+    const jobs = await this.place(batch, await this.headFor(batch));
     for (const job of jobs) (this.lanes.get(job.stream) ?? this.laneOf(job.stream, 0)).receive(job);
     this.position = batch.at(-1) ?? this.position;
     for (const lane of this.lanes.values()) void lane.flush();
+  }
+
+  /**
+   * A head that was read after a job was stored names the revision that decides it. In a backlog, one read thus serves
+   * many batches. It is still repeated now and then, so that a router that has lost the lead finds out.
+   */
+  private async headFor(batch: StoredMessage[]): Promise<Head> {
+    const { broker } = this.parts;
+    const last = batch.at(-1)?.seq ?? 0;
+    if (this.head && last <= this.headCovers.seq && performance.now() < this.headCovers.until) return this.head;
+    const until = performance.now() + HEAD_SERVES_MS;
+    const seq =
+      batch.length < BACKLOG_BATCH ? last : (await broker.jsm.streams.info(broker.names.incoming)).state.last_seq;
+    this.head = await this.currentHead();
+    this.headCovers = { seq, until };
+    return this.head;
   }
 
   private async currentHead(): Promise<Head> {

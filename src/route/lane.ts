@@ -2,7 +2,7 @@ import type { Outgoing } from '../broker/envelope.ts';
 import { weightOf, type Writer } from '../broker/writer.ts';
 
 /** How much may be queued in memory. */
-export const WINDOW = { jobs: 4096, bytes: 8 * 1024 * 1024 };
+export const WINDOW = { jobs: 1024, bytes: 2 * 1024 * 1024 };
 
 export interface LaneEvents {
   confirmed(jobs: Outgoing[]): void;

@@ -1,7 +1,7 @@
-import { holds } from './evaluate.ts';
-import type { Facts, Route } from './farm.ts';
+import { holds, withoutGuards } from './evaluate.ts';
+import type { Facts, Logic, Route } from './farm.ts';
 
-const REMEMBERED_MATCHES = 1024;
+const REMEMBERED_MATCHES = 256;
 const LONGEST_KEY = 200;
 
 export function takesTier(route: Route, tier: string): boolean {
@@ -11,11 +11,13 @@ export function takesTier(route: Route, tier: string): boolean {
 /** The routes of one tier, in order. Jobs come in runs with the same facts, so recent matches are remembered. */
 export class RouteTable {
   private readonly routes: Route[];
+  private readonly unguarded: { logic: Logic }[];
   private readonly fields: string[];
   private readonly matches = new Map<unknown, Route | null>();
 
   constructor(routes: readonly Route[], tier: string) {
     this.routes = routes.filter((route) => takesTier(route, tier));
+    this.unguarded = this.routes.map(({ when }) => ({ logic: withoutGuards(when?.logic ?? true) }));
     this.fields = [...new Set(this.routes.flatMap((route) => route.when?.fields ?? []))];
   }
 
@@ -23,7 +25,9 @@ export class RouteTable {
     const key = this.keyOf(facts);
     const remembered = this.matches.get(key);
     if (remembered !== undefined) return remembered;
-    const match = this.routes.find((route) => !route.when || holds(route.when, facts)) ?? null;
+    const hasAll = this.fields.every((name) => facts[name] !== undefined);
+    const match =
+      this.routes.find(({ when }, index) => !when || holds((hasAll && this.unguarded[index]) || when, facts)) ?? null;
     if (this.matches.size >= REMEMBERED_MATCHES) this.matches.clear();
     if (typeof key !== 'string' || key.length <= LONGEST_KEY) this.matches.set(key, match);
     return match;

@@ -1,10 +1,10 @@
-import { count, duration, printable, size } from '../job/text.ts';
+import { count, duration, grouped, printable, size } from '../job/text.ts';
 import type { FarmStatus, StreamStatus } from '../monitor/status.ts';
 import { table } from './table.ts';
 
 const FIGURES = ['WAITING', 'HIGH', 'RUNNING', 'RETRYING', 'OLDEST', 'WORKERS', 'SLOTS'];
 
-const figure = (value: number | undefined): string => value?.toLocaleString('en-US') ?? '?';
+const figure = (value: number | undefined): string => (value === undefined ? '?' : grouped(value));
 
 function row(stream: StreamStatus): string[] {
   const { name, waiting, priorities, running, retrying, oldestSeconds, workers, slots } = stream;

@@ -4,7 +4,7 @@ import { publishBytes } from '../broker/wire.ts';
 import { FarmError, UnreachableError } from '../job/errors.ts';
 import type { JobBytes } from '../job/message.ts';
 
-const WINDOW = { jobs: 2048, bytes: 8 * 1024 * 1024 };
+const WINDOW = { jobs: 1024, bytes: 8 * 1024 * 1024 };
 const RESEND_AFTER_MS = 2000;
 const GIVE_UP_AFTER_MS = 20_000;
 

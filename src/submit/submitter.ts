@@ -44,7 +44,7 @@ export interface Submitter {
 /** A steady flow of jobs never waits for the rules or a pool's figures, but a job after a lull does. */
 const AGE_MS = { fresh: 500, usable: 2000, rulesThatRefuse: 100 };
 /** Jobs read ahead of their confirmations by `submitAll`. */
-const CHUNK = 1024;
+const CHUNK = 256;
 
 function warningOf(stream: string, pool: PoolState | undefined): string | undefined {
   if (!pool) return `accepted for ${stream}, but no router answers`;

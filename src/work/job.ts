@@ -3,6 +3,7 @@ import type { Failure } from '../job/failure.ts';
 import { ownHeaders } from '../job/headers.ts';
 import type { JobBytes } from '../job/message.ts';
 import type { Priority } from '../job/priority.ts';
+import { decodeText } from '../job/text.ts';
 
 /** One attempt at a job, as a handler sees it. */
 export interface Job {
@@ -78,7 +79,7 @@ export class RunningJob implements Job {
   }
 
   json<Body>(): Body {
-    return JSON.parse(new TextDecoder().decode(this.data)) as Body;
+    return JSON.parse(decodeText(this.data) ?? '') as Body;
   }
 
   stop(reason: StopReason): void {

@@ -3,11 +3,12 @@ import type { Broker } from '../broker/connect.ts';
 import { refOf, type Runs } from '../broker/runs.ts';
 import { deliveriesOf, type Delivery } from '../broker/wire.ts';
 import { messageOf } from '../job/errors.ts';
+import type { JobEvent } from '../job/events.ts';
 import { expiryReport, type Failure } from '../job/failure.ts';
 import type { Log } from '../job/log.ts';
 import { acceptedMillisOf } from '../job/message.ts';
 import { count, duration, printable } from '../job/text.ts';
-import type { Acks } from './acks.ts';
+import type { Completions } from './completions.ts';
 import { type NodeHealth, retryDelayMs } from './backoff.ts';
 import { CannotStartError, CommandExit, PermanentError, RunningJob } from './job.ts';
 import type { Keeper } from './keeper-client.ts';
@@ -29,7 +30,7 @@ export interface SlotParts {
   pinning: Pinning;
   table: SlotTable;
   keeper: Keeper;
-  acks: Acks;
+  completions: Completions;
   health: NodeHealth;
   log: Log | undefined;
   handler(job: RunningJob): unknown;
@@ -38,6 +39,24 @@ export interface SlotParts {
 }
 
 const host = hostname();
+
+function eventOf(
+  { job }: Held,
+  outcome: JobEvent['outcome'],
+  { attempt, waitedMs, ranMs }: Omit<Failure, 'detail'>,
+): JobEvent {
+  return {
+    id: job.id,
+    ticket: job.ticket,
+    stream: job.stream,
+    priority: job.priority,
+    outcome,
+    attempt,
+    host,
+    waitedMs,
+    ranMs,
+  };
+}
 
 /** One place where a job can run. */
 export class Slot {
@@ -61,7 +80,7 @@ export class Slot {
 
   /** Takes a delivery through to its ack, its retry or its report. Never throws. */
   async run(delivery: Delivery): Promise<void> {
-    const { pinning, table, keeper, broker, acks } = this.parts;
+    const { pinning, table, keeper, broker, completions } = this.parts;
     const slot = this.index;
     const held = { job: refOf(pinning.stream, delivery), reply: delivery.reply, startedAt: Date.now() };
     const seemsFirst = deliveriesOf(delivery) === 1 && held.job.earlierAttempts === 0;
@@ -79,13 +98,18 @@ export class Slot {
     const result = await settled;
     this.current = undefined;
     const timing = { attempt, host, waitedMs: attempt === 1 ? waitedMs : undefined, ranMs: Date.now() - startedAt };
-    const unrun: Outcome = this.handingBack ? { kind: 'unstarted' } : { kind: 'dead', report: expiryReport(ttlMs) };
-    const outcome = mayRun ? this.outcomeOf(job, held, result, timing) : unrun;
+    const unrun = (): Outcome =>
+      this.handingBack ? { kind: 'unstarted' } : { kind: 'dead', report: expiryReport(ttlMs) };
+    const outcome = mayRun ? this.outcomeOf(job, held, result, timing) : unrun();
 
     const isUnknownToKeeper = isFirst && table.withdraw(slot);
     const isQuick = isUnknownToKeeper && outcome?.kind === 'done' && timing.ranMs < QUICK_MS && broker.connected;
-    if (isQuick) acks.send(job.priority, held.reply);
     const wasOurs = isQuick || (await keeper.ask({ kind: 'settle', slot, held, outcome })) === 1;
+    if (wasOurs && outcome?.kind === 'done') {
+      const event = eventOf(held, 'done', timing);
+      if (isQuick) completions.add(job.priority, held.reply, event);
+      else broker.publishEvent(event);
+    }
     this.report(held, wasOurs ? outcome : undefined, timing);
     // A handler that ignores its signal keeps its slot.
     await ended;
@@ -164,16 +188,15 @@ export class Slot {
   }
 
   /** The router publishes the event of a dead letter, once it is stored. */
-  private report({ job }: Held, outcome: Outcome | undefined, timing: Omit<Failure, 'detail'>): void {
+  private report(held: Held, outcome: Outcome | undefined, timing: Omit<Failure, 'detail'>): void {
     const { broker, log } = this.parts;
-    const { id, ticket, stream, priority } = job;
+    const { id } = held.job;
     const facts = { job: id };
     if (outcome?.kind === 'done') {
-      broker.publishEvent({ id, ticket, stream, priority, outcome: 'done', ...timing });
       log?.info(facts, `Done with ${id} in ${duration((timing.ranMs ?? 0) / 1000)}.`);
     } else if (outcome?.kind === 'retry') {
       const { detail } = outcome.failure;
-      broker.publishEvent({ id, ticket, stream, priority, outcome: 'retry', ...timing, detail });
+      broker.publishEvent({ ...eventOf(held, 'retry', timing), detail });
       log?.warn(facts, `${id} will be retried in ${duration(outcome.delayMs / 1000)}. ${detail}`);
       this.parts.onRetry(outcome.delayMs);
     } else if (outcome?.kind === 'dead')

@@ -1,27 +1,22 @@
-import { setImmediate } from 'node:timers/promises';
 import { type Broker, connectBroker, explained } from '../broker/connect.ts';
-import { repeat, Wakeup } from '../broker/loop.ts';
+import { repeat } from '../broker/loop.ts';
 import { type BrokerOptions, withEnvironment } from '../broker/options.ts';
 import { Runs } from '../broker/runs.ts';
-import type { Delivery } from '../broker/wire.ts';
 import { UsageError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import { NAME_PATTERN } from '../job/names.ts';
 import { quote } from '../job/text.ts';
 import type { Rules } from '../rules/decide.ts';
-import { Acks } from './acks.ts';
+import { Completions } from './completions.ts';
 import { NodeHealth } from './backoff.ts';
+import { Crew } from './crew.ts';
 import type { Handler, RunningJob } from './job.ts';
 import { Keeper } from './keeper-client.ts';
 import { Pinning } from './pinning.ts';
-import { Puller } from './puller.ts';
 import { Slot } from './slot.ts';
 import { SlotTable } from './slot-table.ts';
 
 export const MAX_CONCURRENCY = 1024;
-
-/** Redeliveries ring no bell, and on a cluster a job can come just after its bell. */
-const IDLE_LOOKS_MS = [25, 1000];
 
 export interface WorkerOptions extends BrokerOptions {
   /** The one stream to serve, as routes.yaml names it. */
@@ -50,11 +45,8 @@ class PinnedWorker implements Worker {
   readonly closed: Promise<void>;
   readonly keeper: Keeper;
   private readonly slots: Slot[];
-  private readonly free: Slot[];
-  private readonly puller: Puller;
-  private readonly acks: Acks;
-  private readonly health = new NodeHealth();
-  private readonly changed = new Wakeup();
+  private readonly crew: Crew;
+  private readonly completions: Completions;
   private readonly stopping = new AbortController();
   private readonly log: Log;
   private failure: Error | undefined;
@@ -67,8 +59,7 @@ class PinnedWorker implements Worker {
     const { stream, concurrency = 1, log } = options;
     const table = SlotTable.withSlots(concurrency);
     this.log = log ?? NO_LOG;
-    this.acks = new Acks(broker);
-    this.puller = new Puller(broker, stream, (delivery) => this.start(delivery));
+    this.completions = new Completions(broker);
     this.keeper = new Keeper(
       { options: withEnvironment(options), stream, settings: pinning.settings, slots: table.memory },
       { lost: (slot, reply) => this.slots[slot]?.lost(reply), failed: (error) => this.fail(error) },
@@ -80,15 +71,15 @@ class PinnedWorker implements Worker {
       table,
       log,
       keeper: this.keeper,
-      acks: this.acks,
-      health: this.health,
+      completions: this.completions,
+      health: new NodeHealth(),
       handler: (job: RunningJob) => options.handler(job, pinning.rules),
-      onRetry: (delayMs: number) => void setTimeout(() => this.look(), delayMs + 15).unref(),
+      onRetry: (delayMs: number) => void setTimeout(() => this.crew.look(), delayMs + 15).unref(),
     };
     this.slots = Array.from({ length: concurrency }, (_, index) => new Slot(parts, index));
-    this.free = this.slots.toReversed();
-    broker.listen(broker.names.bell(broker.names.tierStream(stream)), this.stopping.signal, () => this.look());
-    broker.on('up', () => this.look());
+    this.crew = new Crew(parts, this.slots);
+    broker.listen(broker.names.bell(broker.names.tierStream(stream)), this.stopping.signal, () => this.crew.look());
+    broker.on('up', () => this.crew.look());
     broker.on('refused', (error) => this.fail(error));
     this.closed = this.run();
   }
@@ -98,30 +89,15 @@ class PinnedWorker implements Worker {
     if (handBack) {
       for (const slot of this.slots) slot.handBack();
       this.keeper.tell({ kind: 'hurry' });
-      this.acks.giveUp();
+      this.completions.giveUp();
     }
-    this.look();
+    this.crew.look();
     await this.closed.catch(() => {});
   }
 
   private fail(error: Error): void {
     this.failure ??= error;
     void this.close({ handBack: true });
-  }
-
-  private look(): void {
-    this.puller.rang();
-    this.changed.wake();
-  }
-
-  private start(delivery: Delivery): void {
-    const slot = this.free.pop();
-    // Only a pull that was given up can bring a job with no slot.
-    if (!slot) return this.broker.nc.publish(delivery.reply, '-NAK');
-    void slot.run(delivery).then(() => {
-      this.free.push(slot);
-      this.changed.wake();
-    });
   }
 
   private async run(): Promise<void> {
@@ -131,10 +107,8 @@ class PinnedWorker implements Worker {
       { what: 'read the rules', everyMs: 2000, signal, log: this.log },
       () => this.broker.connected && this.followRules(),
     );
-    await this.takeJobs(signal);
-    await this.puller.close();
-    while (this.free.length < this.slots.length) await this.changed.wait();
-    await Promise.all([this.acks.flush(), following]);
+    await this.crew.run(signal);
+    await Promise.all([this.completions.flush(), following]);
     await Promise.all([this.keeper.stop(), this.broker.close()]);
     if (this.failure) throw this.failure;
   }
@@ -146,29 +120,6 @@ class PinnedWorker implements Worker {
       this.keeper.tell({ kind: 'settings', settings: this.pinning.settings, isFit: !this.pinning.shortfall });
     if (this.pinning.shortfall && this.pinning.shortfall !== shortfall)
       this.log.error({}, `Taking no jobs. ${this.pinning.shortfall}`);
-  }
-
-  private async takeJobs(signal: AbortSignal): Promise<void> {
-    const { puller, health } = this;
-    let emptyLooks = 0;
-    while (!signal.aborted) {
-      const busy = this.slots.length - this.free.length;
-      const wanted = health.inDoubt ? Number(busy === 0) : this.free.length;
-      if (wanted === 0 || health.waitMs > 0 || this.pinning.shortfall || !this.broker.connected) {
-        await this.changed.waitAtMost(health.waitMs > 0 ? health.waitMs : 1000);
-        continue;
-      }
-      const { rings } = puller;
-      const taken = await puller.take(wanted);
-      if (taken !== 0 || puller.rings !== rings) {
-        emptyLooks = 0;
-        // Jobs that end at once free their slots first, and the next pull is one large one.
-        if (this.free.length < this.slots.length && this.slots.length > 1) await setImmediate();
-      } else if (!signal.aborted) {
-        await this.changed.waitAtMost(IDLE_LOOKS_MS[Math.min(emptyLooks++, IDLE_LOOKS_MS.length - 1)] ?? 0);
-        if (puller.rings !== rings) emptyLooks = 0;
-      }
-    }
   }
 }
 

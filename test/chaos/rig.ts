@@ -39,7 +39,8 @@ export class Rig {
       servers: farm.url.split(','),
       maxReconnectAttempts: -1,
       reconnectTimeWait: 100,
-      pingInterval: 1000, timeout: 1000,
+      pingInterval: 1000,
+      timeout: 1000,
     });
     farm.jsm = await farm.nc.jetstreamManager({ checkAPI: false, timeout: 2000 });
     farm.writeRoutes(routesOf(this.side));

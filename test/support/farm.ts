@@ -147,7 +147,11 @@ export class TestFarm {
   }
 
   /** Publishes `count` jobs, and returns once all are stored. */
-  async publishMany(count: number, jobAt: (index: number) => unknown, subjectAt = (_index: number) => 'render.incoming') {
+  async publishMany(
+    count: number,
+    jobAt: (index: number) => unknown,
+    subjectAt = (_index: number) => 'render.incoming',
+  ) {
     let unconfirmedBytes = 0;
     for (let index = 0; index < count; index++) {
       const [subject, body] = [subjectAt(index), bytesOf(jobAt(index))];

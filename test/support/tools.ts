@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { unpackDebianPackages } from '../../src/embedded/debian.ts';
-import { cacheDirectory } from '../../src/embedded/find-server.ts';
+import { cacheDirectory } from '../../src/system/cache.ts';
 
 const PROMETHEUS = join(cacheDirectory(), 'prometheus');
 

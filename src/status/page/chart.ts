@@ -1,4 +1,4 @@
-import { duration } from '../../job/text.ts';
+import { duration, grouped } from '../../job/text.ts';
 import { drawing, element } from './dom.ts';
 
 /** A handful of jobs should not look like a mountain. */
@@ -37,11 +37,6 @@ export function depthChart(depths: (number | null)[], stepSeconds: number): HTML
       { viewBox: '0 0 100 40', preserveAspectRatio: 'none', role: 'img', 'aria-label': caption },
       ...shapes,
     ),
-    element(
-      'figcaption',
-      '',
-      element('span', '', caption),
-      element('span', '', `peak ${peak.toLocaleString('en-US')}`),
-    ),
+    element('figcaption', '', element('span', '', caption), element('span', '', `peak ${grouped(peak)}`)),
   );
 }

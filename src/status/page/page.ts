@@ -1,11 +1,11 @@
-import { count, duration, listOf, size } from '../../job/text.ts';
+import { count, duration, grouped, listOf, size } from '../../job/text.ts';
 import type { Alarm, FarmStatus, StreamStatus } from '../../monitor/status.ts';
 import { depthChart } from './chart.ts';
 import { type Child, element } from './dom.ts';
 
 const REFRESH_MS = 2000;
 
-const number = (value: number | undefined): string => value?.toLocaleString('en-US') ?? '?';
+const number = (value: number | undefined): string => (value === undefined ? '?' : grouped(value));
 const age = (seconds: number | undefined): string =>
   seconds === undefined ? '?' : seconds > 0 ? duration(seconds) : '–';
 

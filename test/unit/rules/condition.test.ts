@@ -4,13 +4,18 @@ import { describe, expect, test } from 'vitest';
 import { compileCondition } from '../../../src/rules/condition.ts';
 import { holds } from '../../../src/rules/evaluate.ts';
 import { like } from '../../../src/rules/like.ts';
+import { RouteTable } from '../../../src/rules/route-table.ts';
 import { outsideData } from '../../support/fixture.ts';
 import { problemsIn, routerFor, withCondition } from '../../support/rules.ts';
 
 /** True, false, or the problems that refuse it. */
 function evaluate(when: unknown, types: Record<string, string>, facts: object) {
   const compiled = compileCondition(when, { fields: new Map(Object.entries(types)) as never, choices: new Map() });
-  return 'condition' in compiled ? holds(compiled.condition, facts as never) : compiled.problems;
+  if ('problems' in compiled) return compiled.problems;
+  const routes = [{ name: 'only', when: compiled.condition, to: 'stream' }];
+  const matches = new RouteTable(routes, 'any').firstMatch(facts as never) !== null;
+  expect(matches).toBe(holds(compiled.condition, facts as never));
+  return matches;
 }
 
 const typesOf = (facts: object) =>

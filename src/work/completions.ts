@@ -1,15 +1,18 @@
 import type { Broker } from '../broker/connect.ts';
 import { sleep } from '../broker/loop.ts';
+import type { JobEvent } from '../job/events.ts';
 import type { Priority } from '../job/priority.ts';
 
-const CONFIRM_AFTER_MS = 25;
+const CONFIRM_AFTER_MS = 10;
 
 /**
  * Acks short jobs without waiting. A consumer takes acks in order, so one confirmed ack vouches for those before
- * it. When that confirmation fails or the connection dropped, they are all sent again.
+ * it. When that confirmation fails or the connection dropped, they are all sent again. Events follow in bursts.
  */
-export class Acks {
+export class Completions {
+  private unsent: string[] = [];
   private unconfirmed = new Map<Priority, string[]>();
+  private events: JobEvent[] = [];
   private confirming: Promise<void> | undefined;
   private mayBeLost = false;
   private givenUp = false;
@@ -18,12 +21,19 @@ export class Acks {
     broker.on('down', () => (this.mayBeLost = true));
   }
 
-  send(priority: Priority, reply: string): void {
-    this.broker.nc.publish(reply);
+  add(priority: Priority, reply: string, event: JobEvent): void {
+    if (this.unsent.push(reply) === 1) setImmediate(() => this.send());
     const replies = this.unconfirmed.get(priority);
     if (replies) replies.push(reply);
     else this.unconfirmed.set(priority, [reply]);
+    this.events.push(event);
     this.confirming ??= this.confirmAll();
+  }
+
+  /** Called just after a pull, this puts the acks behind it: the broker then works on them while the next jobs run. */
+  send(): void {
+    if (this.broker.connected) for (const reply of this.unsent) this.broker.nc.publish(reply);
+    this.unsent = [];
   }
 
   async flush(): Promise<void> {
@@ -37,9 +47,11 @@ export class Acks {
   private async confirmAll(): Promise<void> {
     while (this.unconfirmed.size > 0) {
       await sleep(CONFIRM_AFTER_MS);
-      const groups = [...this.unconfirmed.values()];
-      this.unconfirmed = new Map();
+      this.send();
+      const [groups, events] = [[...this.unconfirmed.values()], this.events];
+      [this.unconfirmed, this.events] = [new Map<Priority, string[]>(), []];
       while (!(await this.confirm(groups)) && !this.givenUp) await sleep(250);
+      for (const event of events) this.broker.publishEvent(event);
     }
     this.confirming = undefined;
   }
@@ -47,8 +59,7 @@ export class Acks {
   private async confirm(groups: string[][]): Promise<boolean> {
     const { nc } = this.broker;
     if (!this.broker.connected) return false;
-    const sendAgain = this.mayBeLost;
-    if (sendAgain) for (const reply of [...groups, ...this.unconfirmed.values()].flat()) nc.publish(reply);
+    if (this.mayBeLost) for (const reply of [...groups, ...this.unconfirmed.values()].flat()) nc.publish(reply);
     this.mayBeLost = false;
     const answers = await Promise.allSettled(
       groups.map((replies) => nc.request(replies.at(-1) ?? '', '', { timeout: 2000 })),

@@ -1,0 +1,76 @@
+import { Wakeup } from '../broker/loop.ts';
+import type { Delivery } from '../broker/wire.ts';
+import { Puller } from './puller.ts';
+import type { Slot, SlotParts } from './slot.ts';
+
+/** Redeliveries ring no bell, and on a cluster a job can come just after its bell. */
+const IDLE_LOOKS_MS = [25, 1000];
+/** Enough turns of the microtask queue for a handler that waits for nothing to end. */
+const SETTLING_TURNS = 12;
+
+/** A worker's slots, and the loop that fills them. */
+export class Crew {
+  private readonly free: Slot[];
+  private readonly puller: Puller;
+  private readonly changed = new Wakeup();
+
+  constructor(
+    private readonly parts: SlotParts,
+    private readonly slots: Slot[],
+  ) {
+    this.free = slots.toReversed();
+    this.puller = new Puller(parts.broker, parts.pinning.stream, (delivery) => this.start(delivery));
+  }
+
+  /** There may be new jobs. */
+  look(): void {
+    this.puller.rang();
+    this.changed.wake();
+  }
+
+  /** Takes jobs until `signal`, and returns when the last has ended. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { puller, changed } = this;
+    let emptyLooks = 0;
+    while (!signal.aborted) {
+      const wanted = this.jobsWanted();
+      if (wanted === 0) {
+        await changed.waitAtMost(Math.max(0, this.parts.health.waitMs) || 1000);
+        continue;
+      }
+      const { rings } = puller;
+      const taking = puller.take(wanted);
+      this.parts.completions.send();
+      if ((await taking) !== 0 || puller.rings !== rings) {
+        emptyLooks = 0;
+        // Jobs that end at once free their slots first, and the next pull is one large one.
+        for (let turn = 0; turn < SETTLING_TURNS && this.isBusy; turn++) await Promise.resolve();
+      } else if (!signal.aborted) {
+        await changed.waitAtMost(IDLE_LOOKS_MS[Math.min(emptyLooks++, IDLE_LOOKS_MS.length - 1)] ?? 0);
+        if (puller.rings !== rings) emptyLooks = 0;
+      }
+    }
+    await puller.close();
+    while (this.isBusy) await changed.wait();
+  }
+
+  private get isBusy(): boolean {
+    return this.free.length < this.slots.length;
+  }
+
+  private jobsWanted(): number {
+    const { health, pinning, broker } = this.parts;
+    if (health.waitMs > 0 || pinning.shortfall || !broker.connected) return 0;
+    return health.inDoubt ? Number(!this.isBusy) : this.free.length;
+  }
+
+  private start(delivery: Delivery): void {
+    const slot = this.free.pop();
+    // Only a pull that was given up can bring a job with no slot.
+    if (!slot) return this.parts.broker.nc.publish(delivery.reply, '-NAK');
+    void slot.run(delivery).then(() => {
+      this.free.push(slot);
+      this.changed.wake();
+    });
+  }
+}
