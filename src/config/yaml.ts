@@ -100,7 +100,9 @@ export function readYaml(text: string, problems: Problems): { value: unknown } |
     const { line, col } = lines.linePos(offset);
     return { line, column: col };
   };
-  const report: Report = (offset, message) => void problems.add('error', placeOf(offset), message);
+  const report: Report = (offset, message) => {
+    problems.add('error', placeOf(offset), message);
+  };
 
   const tokens = tokenize(text, lines, report);
   if (!tokens) return undefined;

@@ -20,7 +20,8 @@ export interface DemoOptions {
 export async function demo({ port, http, signal, say }: DemoOptions): Promise<void> {
   const folder = await mkdtemp(join(tmpdir(), 'render-demo-'));
   const ended = new AbortController();
-  const tellAlarms = (facts: Record<string, unknown>, message: string): void => void (facts.alarm && say(message));
+  const tellAlarms = (facts: Record<string, unknown>, message: string): void =>
+    facts.alarm ? say(message) : undefined;
   const log: Log = { info: tellAlarms, warn: tellAlarms, error: (_, message) => say(message) };
   try {
     const routes = { file: join(folder, 'routes.yaml'), bytes: Buffer.from(shippedRoutes) };

@@ -15,8 +15,8 @@ export interface Stored {
 
 interface Sending {
   job: JobBytes;
-  resolve(stored: Stored): void;
-  reject(error: Error): void;
+  resolve: (stored: Stored) => void;
+  reject: (error: Error) => void;
   sends: number;
 }
 

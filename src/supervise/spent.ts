@@ -50,7 +50,10 @@ export async function settleSpent(
   const source = broker.names.tierStream(stream);
   const { value: run, revision } = await runs.get(job);
   if (run?.state === 'failed' && run.report) return settleFailed(supervisor, stored, run.report);
-  if (run?.state === 'done' || run?.state === 'cancelled') return void (await deleteMessage(broker, source, job.seq));
+  if (run?.state === 'done' || run?.state === 'cancelled') {
+    await deleteMessage(broker, source, job.seq);
+    return undefined;
+  }
   if (run && (await runs.isHeld(run, deliveries))) return settings.leaseMs;
   // After an outage, its worker gets one lease to show itself.
   const graceMs = wasHandedBack || run?.state === 'retrying' ? 0 : settings.leaseMs - broker.uptimeMs;

@@ -28,7 +28,10 @@ async function carryOutOrder(
   const tell = (news: OrderNews): void => broker.tell(broker.names.orderResult(order.id), news);
   try {
     if (order.kind === 'cancel') return await cancelCopies(broker, revisions, order.tickets);
-    if (order.kind === 'replay') return void tell({ done: true, tally: await parts.replay(order) });
+    if (order.kind === 'replay') {
+      tell({ done: true, tally: await parts.replay(order) });
+      return undefined;
+    }
     const farm = await revisions.active();
     settingsOf(farm, order.stream);
     const { state } = await broker.jsm.streams.info(broker.names.tierStream(order.stream));

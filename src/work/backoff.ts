@@ -32,8 +32,8 @@ export class NodeHealth {
 
   /** Returns the rest that this failure brings about, if any. */
   failed(ticket: string, ranMs: number): number | undefined {
-    if (ranMs > QUICK_MS) return void this.succeeded();
-    if (this.failedJobs.size < TOLERATED) this.failedJobs.add(ticket);
+    if (ranMs > QUICK_MS) this.succeeded();
+    else if (this.failedJobs.size < TOLERATED) this.failedJobs.add(ticket);
     return this.failedJobs.size < TOLERATED ? undefined : this.rest();
   }
 

@@ -126,7 +126,10 @@ export class Lease {
   private async takeOver(run: Run | undefined): Promise<Run | undefined> {
     const { broker, workerId } = this.parts;
     const { job, startedAt } = this.held;
-    if (run && run.state !== 'running' && run.state !== 'retrying') return void (await this.tellBroker(run, 0));
+    if (run && run.state !== 'running' && run.state !== 'retrying') {
+      await this.tellBroker(run, 0);
+      return undefined;
+    }
     if (run && (this.recorded || (run.delivery >= this.delivery && !(await this.isOfAnEarlierConsumer(run)))))
       return undefined;
     if (!run && (await getMessage(broker, broker.names.tierStream(job.stream), { seq: job.seq }))?.time !== job.time)

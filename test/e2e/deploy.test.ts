@@ -18,7 +18,9 @@ const [compose, kustomize, systemd, promtool, amtool] = [
 ].map(tool);
 
 function owned<P extends Process>(process: P) {
-  onTestFinished(async () => void (await process.stop()));
+  onTestFinished(async () => {
+    await process.stop();
+  });
   return process;
 }
 

@@ -17,7 +17,9 @@ function serveEmbedded(data: string, env = {}, port = '0') {
     [CLI, 'serve', '--embedded', '--port', port, '--data', data, '--http', '127.0.0.1:0'],
     { env },
   );
-  onTestFinished(async () => void (await router.stop('SIGTERM')));
+  onTestFinished(async () => {
+    await router.stop('SIGTERM');
+  });
   return router;
 }
 

@@ -28,7 +28,9 @@ test('every alert has its runbook entry', () => {
 
 function start(program: string, ...args: string[]) {
   const process = new Process(program, args);
-  onTestFinished(async () => void (await process.stop('SIGTERM')));
+  onTestFinished(async () => {
+    await process.stop('SIGTERM');
+  });
   return process;
 }
 

@@ -75,7 +75,9 @@ describe.each(Object.keys(WAYS))('with %s', (way) => {
     const server = broker.url.replace('//', `//${login}`);
     const flags = ['--server', server, ...Object.entries(options).flatMap(([name, value]) => [`--${name}`, value])];
     const router = new RouterProcess(process.execPath, [CLI, 'serve', '--http', '127.0.0.1:0', ...flags]);
-    onTestFinished(async () => void (await Promise.all([router.stop(), broker.process.stop()])));
+    onTestFinished(async () => {
+      await Promise.all([router.stop(), broker.process.stop()]);
+    });
     await router.ready();
 
     const worker = await library.createWorker({ server, ...options, stream: 'render-thumbnails', handler() {} });

@@ -14,7 +14,7 @@ test('replicas that start together set up one farm', async () => {
     max_age: 0,
   });
   const consumers = await farm.jsm.consumers.list('render-print').next();
-  expect(consumers.map(({ config }) => config.filter_subject).sort()).toEqual(
+  expect(consumers.map(({ config }) => String(config.filter_subject)).sort()).toEqual(
     ['high', 'low', 'normal'].map((p) => `render.jobs.render-print.${p}`),
   );
   expect((await farm.state('head')).revisions).toHaveLength(1);

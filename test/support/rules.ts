@@ -15,7 +15,8 @@ export function routerFor(text: string) {
   return (job: unknown, headers: Record<string, string> = {}) => {
     const body = job instanceof Uint8Array ? job : Buffer.from(typeof job === 'string' ? job : JSON.stringify(job));
     const decision = rules.decide({ header: headerBlock(headerLines(headers)), body });
-    return { ...decision, ...decision.outcome, to: destinationOf(decision) } as typeof decision & Record<string, any>;
+    return Object.assign({ to: destinationOf(decision) }, decision, decision.outcome) as typeof decision &
+      Record<string, any>;
   };
 }
 

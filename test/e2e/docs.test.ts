@@ -1,0 +1,86 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { expect, test } from 'vitest';
+import { DEAD, type TestFarm } from '../support/farm.ts';
+import { runningFarm } from '../support/fixture.ts';
+import { CLI, Process, run } from '../support/process.ts';
+import { check } from '../support/rules.ts';
+import { tool } from '../support/tools.ts';
+
+const PAGES = [
+  'README.md',
+  ...readdirSync('docs')
+    .filter((file) => file.endsWith('.md'))
+    .map((file) => `docs/${file}`),
+];
+
+/** The code blocks whose opening fence has this label. */
+const blocks = (label: string) =>
+  PAGES.flatMap((page) =>
+    [...readFileSync(page, 'utf8').matchAll(new RegExp(`^\`\`\`${label}\\n([^]*?)^\`\`\``, 'gm'))].map(([, code]) => [
+      page,
+      code,
+    ]),
+  );
+
+/** The farm's folder as a project that has the package installed. */
+function asProject(farm: TestFarm) {
+  mkdirSync(farm.path('node_modules/.bin'), { recursive: true });
+  symlinkSync(resolve('.'), farm.path('node_modules/render-router'));
+  symlinkSync(CLI, farm.path('node_modules/.bin/render-router'));
+  const env = {
+    NATS_URL: farm.url,
+    PATH: `${farm.path('node_modules/.bin')}:${process.env.PATH}`,
+    PYTHONPATH: resolve('examples'),
+    PYTHONDONTWRITEBYTECODE: '1',
+  };
+  return { cwd: farm.directory, env };
+}
+
+test.each(blocks('yaml routes'))('a routes file in %s passes its own tests', (_, code) => {
+  expect(check(code)).toMatchObject({ problems: [], tests: 3 });
+});
+
+const RUNNERS = {
+  sh: ['sh', '-ec'],
+  js: [process.execPath, '--input-type=module', '-e'],
+  python: [tool('python3'), '-c'],
+};
+
+for (const [language, [program, ...flags]] of Object.entries(RUNNERS)) {
+  test.skipIf(!program).each(blocks(`${language} tested`))(
+    `the ${language} example in %s routes its jobs`,
+    async (_, code) => {
+      const { farm } = await runningFarm();
+      const result = await run(program, [...flags, code], asProject(farm));
+      expect(result.code, result.output).toBe(0);
+      await farm.routed();
+      expect([(await farm.count('render-incoming')) > 0, await farm.count(DEAD)]).toEqual([true, 0]);
+    },
+  );
+}
+
+test.skipIf(!tool('ffmpeg'))('the ffmpeg worker makes a thumbnail', async () => {
+  const { farm } = await runningFarm();
+  const project = asProject(farm);
+  await run('ffmpeg', ['-f', 'lavfi', '-i', 'testsrc=duration=1', 'my clip.avi'], project);
+  farm.own(new Process('sh', ['-c', `exec ${blocks('sh worker')[0][1]}`], project));
+  expect(
+    (await farm.cli(['submit', '--wait'], '{"tier":"cpu","input":"my clip.avi","width":64,"output":"thumb.png"}')).code,
+  ).toBe(0);
+  expect(readFileSync(farm.path('thumb.png')).readUInt32BE(16)).toBe(64);
+});
+
+test.each(PAGES)('the links in %s lead somewhere', (page) => {
+  const broken = [...readFileSync(page, 'utf8').matchAll(/\]\(([^)#:]*)(?:#([^)]+))?\)/g)].filter(
+    ([, file, anchor]) => {
+      const target = file ? join(dirname(page), file) : page;
+      const headings = () =>
+        readFileSync(target, 'utf8')
+          .match(/^#+ .*/gm)!
+          .map((line) => line.replace(/^#+ /, '').toLowerCase().replaceAll(' ', '-'));
+      return !existsSync(target) || (anchor && !headings().includes(anchor));
+    },
+  );
+  expect(broken.map(([link]) => link)).toEqual([]);
+});
