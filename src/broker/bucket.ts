@@ -1,4 +1,3 @@
-import { headerValue } from '../job/headers.ts';
 import type { StoredMessage } from '../job/message.ts';
 import type { Broker } from './connect.ts';
 import { API_ERROR, getMessage, isApiError } from './stored.ts';
@@ -16,6 +15,19 @@ export interface PutOptions {
 
 export function jsonOf<Value>({ body }: Pick<StoredMessage, 'body'>): Value {
   return JSON.parse(Buffer.from(body).toString()) as Value;
+}
+
+/** Undefined for what is not such a record: a client can have the broker send an answer of its own to any subject. */
+export function recordIn<Value>(
+  message: Pick<StoredMessage, 'body'>,
+  member?: keyof Value & string,
+): Value | undefined {
+  try {
+    const value = jsonOf<Value>(message);
+    return member === undefined || value[member] !== undefined ? value : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 /** A key-value bucket that is read only from its leader: the client's own `get` may be answered by a follower. */
@@ -37,11 +49,10 @@ export class Bucket {
     return getMessage(this.broker, this.stream, { last_by_subj: this.subjectOf(key) });
   }
 
-  /** A key that was deleted by hand has a revision but no value. */
-  async get<Value>(key: string): Promise<Entry<Value | undefined>> {
+  /** A key that was deleted by hand, or holds something with no `member`, has a revision but no value. */
+  async get<Value>(key: string, member?: keyof Value & string): Promise<Entry<Value | undefined>> {
     const message = await this.getBytes(key);
-    const present = message && !headerValue(message.header, 'KV-Operation');
-    return { value: present ? jsonOf<Value>(message) : undefined, revision: message?.seq ?? 0 };
+    return { value: message && recordIn<Value>(message, member), revision: message?.seq ?? 0 };
   }
 
   /** The new revision, or undefined when `expect` did not hold. */

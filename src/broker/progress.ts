@@ -18,7 +18,7 @@ export interface Progress {
 export const PROGRESS_KEY = 'progress';
 
 export async function readProgress(state: Bucket): Promise<Progress | undefined> {
-  return (await state.get<Progress>(PROGRESS_KEY)).value;
+  return (await state.get<Progress>(PROGRESS_KEY, 'through')).value;
 }
 
 /** Every job up to here is in its stream, without exception. */

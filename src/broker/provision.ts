@@ -139,9 +139,9 @@ export async function provision(broker: Broker, specs: StreamSpec[], mode: Mode)
 
 export class ConflictError extends FarmError {}
 
-/** Creates what is missing. Throws a `ConflictError` where only an operator can help. */
-export async function createMissing(broker: Broker, specs: StreamSpec[]): Promise<void> {
-  const found = await provision(broker, specs, 'create');
+/** Throws a `ConflictError` where only an operator can help. */
+export async function provisionOrFail(broker: Broker, specs: StreamSpec[], mode: Mode): Promise<void> {
+  const found = await provision(broker, specs, mode);
   const conflicts = found.filter(({ kind }) => kind === 'conflict');
   if (conflicts.length > 0) throw new ConflictError(conflicts.map(({ message }) => message).join('\n'));
   const failure = found.find(({ kind }) => kind === 'failed');

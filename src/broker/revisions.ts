@@ -21,8 +21,8 @@ export interface Head {
   revisions: Revision[];
   /** Rules that are recorded but have no first sequence yet. Nothing is forwarded until they have. */
   pending?: string;
-  /** The router that forwards. */
-  lead?: string;
+  /** The router that forwards, and a token that is new at each takeover. */
+  lead?: { router: string; term: string };
   /** Streams that left the file but may hold jobs, each with the last rules that had it. */
   dropped: Record<string, string>;
 }
@@ -62,7 +62,7 @@ export class Revisions {
   }
 
   async head(): Promise<Head | undefined> {
-    return (await this.bucket.get<Head>(HEAD_KEY)).value;
+    return (await this.bucket.get<Head>(HEAD_KEY, 'revisions')).value;
   }
 
   /** Applies `change` to the newest head until it sticks. `change` returns undefined to leave it. */
@@ -70,7 +70,7 @@ export class Revisions {
     change: (head: Head | undefined) => Head | undefined | Promise<Head | undefined>,
   ): Promise<Head | undefined> {
     for (;;) {
-      const { value, revision } = await this.bucket.get<Head>(HEAD_KEY);
+      const { value, revision } = await this.bucket.get<Head>(HEAD_KEY, 'revisions');
       const next = await change(value);
       if (!next) return value;
       if (await this.bucket.put(HEAD_KEY, next, { expect: revision })) return next;

@@ -2,7 +2,7 @@ import type { FailureReport } from '../job/failure.ts';
 import { HEADER, headerValue } from '../job/headers.ts';
 import { jobIdOf, stampOf, type StoredMessage, ticketOf } from '../job/message.ts';
 import { type Priority, priorityOfSubject } from '../job/priority.ts';
-import { Bucket, type Entry, jsonOf } from './bucket.ts';
+import { Bucket, type Entry, recordIn } from './bucket.ts';
 import type { Broker } from './connect.ts';
 import { scan, streamInfo } from './stored.ts';
 
@@ -79,7 +79,7 @@ export class Runs {
   }
 
   get(job: JobRef): Promise<Entry<Run | undefined>> {
-    return this.bucket.get<Run>(`${job.stream}.${stampOf(job)}`);
+    return this.bucket.get<Run>(`${job.stream}.${stampOf(job)}`, 'job');
   }
 
   /** The new revision, or undefined when someone else wrote first. */
@@ -122,20 +122,11 @@ export class OpenRuns {
     const from = info.created === this.read.created ? this.read.through + 1 : 1;
     for await (const page of scan(this.broker, this.stream, { from, to: info.state.last_seq })) {
       for (const message of page) {
-        const run = readRun(message);
+        const run = recordIn<Run>(message, 'job');
         if (run && (isOpen(run) || run.state === 'failed')) this.byKey.set(message.subject, run);
         else this.byKey.delete(message.subject);
       }
     }
     this.read = { created: info.created, through: info.state.last_seq };
-  }
-}
-
-function readRun(message: StoredMessage): Run | undefined {
-  try {
-    const run = jsonOf<Run>(message);
-    return typeof run.job.ticket === 'string' ? run : undefined;
-  } catch {
-    return undefined;
   }
 }

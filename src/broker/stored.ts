@@ -2,7 +2,7 @@ import { JetStreamApiError, type StreamInfo } from '@nats-io/jetstream';
 import { headerValue } from '../job/headers.ts';
 import type { StoredMessage } from '../job/message.ts';
 import type { Broker } from './connect.ts';
-import { bytesOf, statusOf } from './wire.ts';
+import { bytesOf } from './wire.ts';
 
 export const API_ERROR = {
   consumerNotFound: 10_014,
@@ -111,7 +111,7 @@ function directPage(
         const { header, body } = error ? { header: '', body: new Uint8Array() } : bytesOf(message, inbox.length);
         const added = header.lastIndexOf('\r\nNats-Stream:');
         const follows = Number(headerValue(header, 'Nats-Last-Sequence')) === (page.at(-1)?.seq ?? 0);
-        if (added < 0 || !follows || statusOf(header)) return finish();
+        if (added < 0 || !follows) return finish();
         page.push({
           subject: headerValue(header, 'Nats-Subject') ?? '',
           seq: Number(headerValue(header, 'Nats-Sequence')),

@@ -38,7 +38,7 @@ export function bytesOf(message: Msg, subjectBytes = Buffer.byteLength(message.s
 
 /** The code of a status message, such as 404 for a pull that found nothing. */
 export function statusOf(header: string): number {
-  return Number.parseInt(header.slice('NATS/1.0 '.length, 12), 10);
+  return Number(/^NATS\/1\.0 (\d{3})/.exec(header)?.[1]);
 }
 
 export interface Delivery extends StoredMessage {

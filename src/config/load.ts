@@ -12,6 +12,7 @@ import { runTests } from './run-tests.ts';
 import { readYaml } from './yaml.ts';
 
 const MAX_FILE_BYTES = 512 * 1024;
+const PROBLEMS_SHOWN = 500;
 
 export interface Checked {
   /** Undefined when there is an error. */
@@ -61,7 +62,14 @@ export async function readRoutesFile(file: string): Promise<Buffer> {
 
 /** The farm in a file that has no errors and agrees with `namespace`, if one is given. */
 export function farmOf({ farm, problems }: Checked, namespace?: string): Farm {
-  if (!farm) throw new FarmError(problems.map(formatProblem).join('\n'));
+  if (!farm) {
+    const more =
+      problems.length > PROBLEMS_SHOWN ? [`"render-router check" lists ${problems.length - PROBLEMS_SHOWN} more.`] : [];
+    const errorsFirst = problems.toSorted(
+      (a, b) => Number(a.severity === 'warning') - Number(b.severity === 'warning'),
+    );
+    throw new FarmError([...errorsFirst.slice(0, PROBLEMS_SHOWN).map(formatProblem), ...more].join('\n'));
+  }
   if (namespace !== undefined && namespace !== farm.namespace) {
     throw new UsageError(
       `The namespace is "${namespace}", but the routes file has "${farm.namespace}". Make them agree.`,

@@ -53,7 +53,7 @@ export function checkCounts({ streams, fields }: Draft, problems: Problems): boo
 }
 
 export function checkNames({ tiers = [], streams, routes, settings }: Draft, problems: Problems): void {
-  const label = /^[^\p{C}]{1,100}$/u;
+  const label = /^[^\p{Cc}\p{Cs}]{1,100}$/u;
   const labelRule = 'Use one line of up to 100 characters.';
   const streamNames = [...streams.keys()];
   checkList(

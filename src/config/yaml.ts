@@ -60,6 +60,30 @@ function reportSurprises(document: Document, text: string, report: Report): numb
   return aliases;
 }
 
+const INVISIBLE_CAUSES: [RegExp, string][] = [
+  [/^ *\t/m, 'This line is indented with a tab. Use spaces.'],
+  [/\u00a0/, 'This is a no-break space. Type a plain one.'],
+  [/^```/m, 'This is a Markdown fence. Remove it.'],
+];
+
+/** YAML's own error often lies lines away from these, and does not name them. */
+function reportInvisibleCauses(text: string, report: Report): void {
+  for (const [pattern, message] of INVISIBLE_CAUSES) {
+    const at = text.search(pattern);
+    if (at >= 0) report(at, message);
+  }
+}
+
+/** A tier or a default written as 4.10 must not become "4.1". Settings that want a number read it from text too. */
+function keepNumbersAsWritten(document: Document): void {
+  visit(document, {
+    Pair: (_, { key }) => (isScalar(key) && (key.value === 'when' || key.value === 'job') ? visit.SKIP : undefined),
+    Scalar(_, scalar) {
+      if (typeof scalar.value === 'number' && String(scalar.value) !== scalar.source) scalar.value = scalar.source;
+    },
+  });
+}
+
 /** Aliases share their values, so a small file can stand for a huge or endless one. */
 function expandsWithinLimits(root: unknown): boolean {
   let values = 0;
@@ -114,9 +138,11 @@ export function readYaml(text: string, problems: Problems): { value: unknown } |
   if (another) report(another.range[0], 'A second YAML document starts here. Remove the "---".');
 
   for (const { pos, message } of document.errors.slice(0, 20)) report(pos[0], `This is not valid YAML: ${message}.`);
+  if (document.errors.length > 0) reportInvisibleCauses(text, report);
   const aliases = reportSurprises(document, text, report);
   if (document.errors.length > 0) return undefined;
   if (aliases > MAX_ALIASES) return report(0, `The file may have ${MAX_ALIASES} aliases.`);
+  keepNumbersAsWritten(document);
   problems.locate = (path, within) => placeOf(offsetOf(document, text, path, within));
   try {
     const value: unknown = document.toJS({ maxAliasCount: MAX_VALUES / 10 });

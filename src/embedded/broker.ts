@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { writeFileSync } from 'node:fs';
+import { mkdir, readFile, stat, writeFile } from 'node:fs/promises';
 import { createConnection } from 'node:net';
 import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -9,6 +10,8 @@ import { FarmError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import { OrphanGuard, signalProcess } from '../system/orphan-guard.ts';
 import { findNatsServer } from './find-server.ts';
+
+const STARTS_WITHIN_MS = 10 * 60_000;
 
 export interface EmbeddedBroker {
   url: string;
@@ -27,11 +30,14 @@ async function isListening(port: number): Promise<boolean> {
 /** Two brokers on one folder would corrupt it. One whose router was just killed gets time to end. */
 async function awaitSoleUse(ownerFile: string, data: string): Promise<void> {
   const [pid, port] = (await readFile(ownerFile, 'utf8').catch(() => '')).split(' ').map(Number);
-  if (!pid || !port) return;
-  for (let tries = 0; signalProcess(pid, 0) && (await isListening(port)); tries++) {
+  if (!pid) return;
+  // Process ids are reused, so a live one is no proof by itself.
+  const isBroker = async (): Promise<boolean> =>
+    port ? isListening(port) : Date.now() - (await stat(ownerFile)).mtimeMs < STARTS_WITHIN_MS;
+  for (let tries = 0; signalProcess(pid, 0) && (await isBroker()); tries++) {
     if (tries === 30)
       throw new FarmError(
-        `The broker on port ${port} already keeps its data in ${data}. Stop it, or choose another --data.`,
+        `Another broker, process ${pid}, already keeps its data in ${data}. Stop it, or choose another --data.`,
       );
     await sleep(100);
   }
@@ -53,6 +59,7 @@ export async function startEmbeddedBroker(port: number, directory: string, log: 
     detached: true,
   });
   if (child.pid) guard.watch(child.pid);
+  writeFileSync(ownerFile, String(child.pid));
   const exited = once(child, 'close').finally(() => guard.release());
 
   const boundPort = await new Promise<string>((ready, fail) => {

@@ -21,6 +21,8 @@ export function releaseName(): string {
 
 /** Downloads the release into `work`, checks it against its published checksum, and returns the program's path. */
 export async function unpackRelease(releases: string, work: string): Promise<string> {
+  // `fetch` would refuse it too, but with the password in its message.
+  if (releases.includes('@')) throw new Error('NATS_SERVER_RELEASES cannot hold a login');
   const file = `${releaseName()}.tar.gz`;
   const sums = (await download(`${releases}/${RELEASE}/SHA256SUMS`)).toString();
   const archive = await download(`${releases}/${RELEASE}/${file}`);

@@ -1,3 +1,4 @@
+import { nuid } from '@nats-io/transport-node';
 import type { Broker } from '../broker/connect.ts';
 import { activeOf, type Head, type Revisions } from '../broker/revisions.ts';
 
@@ -9,9 +10,9 @@ const LEAD_ANSWERS_WITHIN_MS = 2000;
  */
 export async function contest(broker: Broker, revisions: Revisions, routerId: string): Promise<Head | undefined> {
   return revisions.update(async (head) => {
-    if (!head || !activeOf(head) || head.lead === routerId) return undefined;
+    if (!head || !activeOf(head) || head.lead?.router === routerId) return undefined;
     const alive =
-      head.lead !== undefined && (await broker.ask(broker.names.router(head.lead), {}, LEAD_ANSWERS_WITHIN_MS));
-    return alive ? undefined : { ...head, lead: routerId };
+      head.lead !== undefined && (await broker.ask(broker.names.router(head.lead.router), {}, LEAD_ANSWERS_WITHIN_MS));
+    return alive ? undefined : { ...head, lead: { router: routerId, term: nuid.next() } };
   });
 }

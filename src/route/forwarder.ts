@@ -22,7 +22,7 @@ export interface ForwarderParts {
   revisions: Revisions;
   writer: Writer;
   log: Log;
-  routerId: string;
+  term: string;
   onRouted(jobs: Outgoing[]): void;
   /** A stream refused a write, perhaps because it is gone. */
   onRefusal(): void;
@@ -116,9 +116,9 @@ export class Forwarder {
   }
 
   private async currentHead(): Promise<Head> {
-    const { broker, revisions, routerId } = this.parts;
+    const { broker, revisions, term } = this.parts;
     const head = await settlePending(broker, revisions);
-    if (head?.lead !== routerId) throw new Error('Another router leads now.');
+    if (head?.lead?.term !== term) throw new Error('Another router leads now.');
     if (head.journal !== this.start.journal) throw new Error('The incoming stream was recreated.');
     return head;
   }

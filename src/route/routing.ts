@@ -12,7 +12,11 @@ export class Routing {
   private readonly moved = new Wakeup();
   private recorded = { text: '', revision: 0 };
 
-  constructor(private readonly parts: ForwarderParts) {}
+  /** `inherited` is this router's progress in an earlier term. It serves only if the record is gone. */
+  constructor(
+    private readonly parts: ForwarderParts,
+    private readonly inherited: Progress | undefined,
+  ) {}
 
   get reading(): boolean {
     return this.forwarder?.reading ?? false;
@@ -46,7 +50,7 @@ export class Routing {
       const start = await resumePoint(
         broker,
         revisions,
-        this.progress() ?? (await readProgress(revisions.bucket)),
+        this.progress() ?? (await readProgress(revisions.bucket)) ?? this.inherited,
         log,
       );
       const onRouted: ForwarderParts['onRouted'] = (jobs) => {
@@ -62,16 +66,19 @@ export class Routing {
     }
   }
 
-  /** Compare-and-set, so that a former lead that wakes up cannot set the record back. False when nothing changed. */
+  /** Compare-and-set, so that a former lead that wakes up cannot set the record back. False when there is nothing to record. */
   private async checkpoint(): Promise<boolean> {
-    const { revisions, routerId, broker } = this.parts;
+    const { revisions, term, broker } = this.parts;
     const progress = this.progress();
     const text = JSON.stringify(progress);
-    if (!progress || text === this.recorded.text || !broker.connected) return false;
+    if (!progress || !broker.connected) return false;
+    const isRecorded =
+      text === this.recorded.text && (await revisions.bucket.get(PROGRESS_KEY)).revision === this.recorded.revision;
+    if (isRecorded) return JSON.stringify(this.progress()) !== text;
     let revision = await revisions.bucket.put(PROGRESS_KEY, progress, { expect: this.recorded.revision });
     if (revision === undefined) {
       const expect = (await revisions.bucket.get(PROGRESS_KEY)).revision;
-      if ((await revisions.head())?.lead !== routerId) return false;
+      if ((await revisions.head())?.lead?.term !== term) return false;
       revision = await revisions.bucket.put(PROGRESS_KEY, progress, { expect });
     }
     if (revision !== undefined) this.recorded = { text, revision };

@@ -1,8 +1,9 @@
-import { type Broker, PermissionError } from '../broker/connect.ts';
-import { ConflictError, createMissing } from '../broker/provision.ts';
+import type { Broker } from '../broker/connect.ts';
+import { provisionOrFail } from '../broker/provision.ts';
 import { activeOf, hashOf, type Revisions } from '../broker/revisions.ts';
 import type { Roster, RouterPresence } from '../broker/roster.ts';
 import { topologyOf } from '../broker/topology.ts';
+import { FarmError, UnreachableError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import type { Farm } from '../rules/farm.ts';
 import { activate, settlePending } from './activation.ts';
@@ -57,11 +58,10 @@ export class RulesPublisher {
     const farm = candidate ?? this.farm;
     const hash = hashOf(farm);
     try {
-      await createMissing(this.broker, topologyOf(this.broker.names, farm));
+      await this.prepare(farm, active?.hash);
     } catch (error) {
       // Such an edit is tried again, since the operator may mend the broker instead of the file.
-      if ((error instanceof ConflictError || error instanceof PermissionError) && candidate)
-        this.problem = error.message;
+      if (error instanceof FarmError && !(error instanceof UnreachableError) && candidate) this.problem = error.message;
       throw error;
     }
     const now =
@@ -72,6 +72,21 @@ export class RulesPublisher {
     if (this.candidate !== candidate) return;
     if (candidate) this.problem = undefined;
     [this.candidate, this.state] = [undefined, 'settled'];
+  }
+
+  /** Creates what `farm` needs, and fails if the broker cannot give it. */
+  private async prepare(farm: Farm, activeHash: string | undefined): Promise<void> {
+    const { broker, revisions } = this;
+    // Under rules that are already in force, one tier stream's trouble is drift, and must not stop the others.
+    const specs = topologyOf(broker.names, farm, activeHash === hashOf(farm) ? {} : farm.streams);
+    await provisionOrFail(broker, specs, 'create');
+    if (activeHash === undefined || (await revisions.rules(activeHash)).farm.streamReplicas === farm.streamReplicas)
+      return;
+    await provisionOrFail(
+      broker,
+      specs.filter(({ name }) => name === broker.names.overflow),
+      'repair',
+    );
   }
 
   private async wins(activeHash: string): Promise<boolean> {

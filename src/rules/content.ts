@@ -12,7 +12,7 @@ export interface Content {
   readonly malformed: Refusal | undefined;
 }
 
-const JSON_TYPE = /^(?:[^;/]+\/(?:[^;]*\+)?json\s*(?:;|$)|$)/i;
+const JSON_TYPE = /^[^;/]*(?:\/(?:[^;]*\+)?json\s*)?(?:;|$)/i;
 
 /** A body is JSON unless its Content-Type names another type. */
 export function isJsonType(contentType: string | undefined): boolean {
@@ -23,11 +23,19 @@ function malformed(headers: Headers, detail: string): Content {
   return { headers, text: '', json: undefined, malformed: new Refusal('malformed', detail) };
 }
 
+const JSON_SLIPS: [RegExp, string][] = [
+  [
+    /[:,[]\s*-?(?:NaN|Infinity)\b/,
+    'JSON has no NaN or Infinity: send null (in Python, json.dumps with allow_nan=False finds them).',
+  ],
+  [/,\s*[}\]]/, 'JSON has no comma before a closing bracket.'],
+  [/^[ \t]*(?:\/\/|#)/m, 'JSON has no comments.'],
+];
+
 function whyNotJson(text: string, error: unknown): string {
   if (text.trim() === '') return 'The body is empty. Send a JSON object, or name another type in Content-Type.';
-  const hint = /[:,[]\s*-?(?:NaN|Infinity)\b/.test(text)
-    ? 'JSON has no NaN or Infinity: send null (in Python, json.dumps with allow_nan=False finds them).'
-    : 'Mend it, or name another type in Content-Type.';
+  const hint =
+    JSON_SLIPS.find(([pattern]) => pattern.test(text))?.[1] ?? 'Mend it, or name another type in Content-Type.';
   return `The body is not JSON (${printable(messageOf(error), 160)}). ${hint}`;
 }
 

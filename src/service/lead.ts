@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Broker } from '../broker/connect.ts';
 import type { Outgoing } from '../broker/envelope.ts';
 import { repeat } from '../broker/loop.ts';
+import type { Progress } from '../broker/progress.ts';
 import type { ActiveFarm, Revisions } from '../broker/revisions.ts';
 import type { Roster, RouterPresence } from '../broker/roster.ts';
 import { OpenRuns, Runs } from '../broker/runs.ts';
@@ -23,6 +24,7 @@ export interface LeadParts {
   metrics: Metrics;
   log: Log;
   routerId: string;
+  term: string;
   farm(): ActiveFarm;
 }
 
@@ -34,40 +36,46 @@ export class Lead {
   private readonly repairer: Repairer;
   private readonly writer: Writer;
   private readonly openRuns: OpenRuns;
-  private readonly term = new AbortController();
+  private readonly ended = new AbortController();
   private readonly counted = new Set<string>();
 
-  constructor(private readonly parts: LeadParts) {
+  constructor(
+    readonly parts: LeadParts,
+    inherited: Progress | undefined,
+  ) {
     const { broker, log } = parts;
-    setMaxListeners(0, this.term.signal);
+    setMaxListeners(0, this.ended.signal);
     this.writer = new Writer(broker);
     this.openRuns = new OpenRuns(broker);
     const repairer = (this.repairer = new Repairer(broker, log));
-    const routing = (this.routing = new Routing({
-      ...parts,
-      writer: this.writer,
-      onRouted: (jobs) => this.onRouted(jobs),
-      onRefusal: () => repairer.hurry(),
-    }));
+    const routing = (this.routing = new Routing(
+      {
+        ...parts,
+        writer: this.writer,
+        onRouted: (jobs) => this.onRouted(jobs),
+        onRefusal: () => repairer.hurry(),
+      },
+      inherited,
+    ));
     const views = {
       progress: () => routing.progress(),
       refusals: () => routing.refusals(),
       drift: () => repairer.drift(),
     };
-    this.monitor = new Monitor({ ...parts, ...views, openRuns: this.openRuns }, this.term.signal);
+    this.monitor = new Monitor({ ...parts, ...views, openRuns: this.openRuns }, this.ended.signal);
     this.done = this.run();
   }
 
   /** Resolves once the writes under way are confirmed and recorded. */
   async stop(): Promise<void> {
-    this.term.abort();
+    this.ended.abort();
     await this.done;
   }
 
   private async run(): Promise<void> {
     const { parts, writer, openRuns } = this;
     const { broker, revisions, log, metrics } = parts;
-    const { signal } = this.term;
+    const { signal } = this.ended;
     const whileUp = (what: string, everyMs: number, pass: () => unknown): Promise<void> =>
       repeat({ what, everyMs, signal, log }, () => broker.connected && pass());
     const supervision: SupervisionParts = {
@@ -107,7 +115,7 @@ export class Lead {
     for (const stream of Object.keys(this.parts.farm().streams).filter((name) => !this.counted.has(name))) {
       this.counted.add(stream);
       metrics.outcomes.expect(stream);
-      broker.listen(broker.names.event(stream, '*'), this.term.signal, (event) =>
+      broker.listen(broker.names.event(stream, '*'), this.ended.signal, (event) =>
         metrics.outcomes.count(stream, event),
       );
     }

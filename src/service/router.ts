@@ -90,7 +90,7 @@ export class Router {
   }
 
   private presence(): RouterPresence {
-    return { id: this.id, host: hostname(), rules: this.rules.hash, problem: this.rules.problem };
+    return { id: this.id, host: hostname(), rules: this.rules.hash, problem: this.rules.problem?.slice(0, 2000) };
   }
 
   private async start(signal: AbortSignal): Promise<void> {
@@ -112,24 +112,16 @@ export class Router {
     const farm = (this.farm = await this.revisions.active(head));
     this.lastHeadAt = performance.now();
     if (!this.lead || this.lead.routing.reading) this.lastReadingAt = performance.now();
-    this.metrics.follow(farm, this.presence(), head.lead === this.id);
-    if (head.lead !== this.id && this.lead) {
-      this.log.warn({}, 'Another router has taken the lead. Standing by.');
-      const { lead } = this;
-      this.lead = undefined;
-      await lead.stop();
-    } else if (head.lead === this.id && !this.lead) {
-      this.log.info({}, 'This router leads.');
-      const { broker, revisions, log, metrics, routers } = this;
-      this.lead = new Lead({
-        broker,
-        revisions,
-        log,
-        metrics,
-        routers,
-        routerId: this.id,
-        farm: () => this.farm ?? farm,
-      });
-    }
+    const term = head.lead?.router === this.id ? head.lead.term : undefined;
+    this.metrics.follow(farm, this.presence(), term !== undefined);
+    const { lead, broker, revisions, log, metrics, routers } = this;
+    if (term === lead?.parts.term) return;
+    // Even with the lead regained, another router may have come further meanwhile.
+    this.lead = undefined;
+    await lead?.stop();
+    if (term === undefined) return log.warn({}, 'Another router has taken the lead. Standing by.');
+    log.info({}, 'This router leads.');
+    const parts = { broker, revisions, log, metrics, routers, term, routerId: this.id, farm: () => this.farm ?? farm };
+    this.lead = new Lead(parts, lead?.routing.progress());
   }
 }

@@ -36,7 +36,7 @@ export async function pauseStream(broker: Broker, stream: string): Promise<void>
 
 /** Waits for a move that is under way, since the pause is what keeps workers off its jobs. */
 export async function resumeStream(broker: Broker, revisions: Revisions, stream: string): Promise<boolean> {
-  for (let tries = 0; (await revisions.bucket.get(moveKey(stream))).value; tries++) {
+  for (let tries = 0; (await revisions.bucket.get<{ lastSeq: number }>(moveKey(stream), 'lastSeq')).value; tries++) {
     if (tries === 100) return false;
     await sleep(100);
   }

@@ -57,7 +57,7 @@ export class WaitingMoves {
       const { bucket } = this.supervisor.revisions;
       const unfinished = this.clean.has(stream)
         ? undefined
-        : (await bucket.get<MovePlan | null>(moveKey(stream))).value;
+        : (await bucket.get<MovePlan>(moveKey(stream), 'lastSeq')).value;
       if (unfinished) await this.carryOut(stream, unfinished, tally, report);
       this.clean.add(stream);
       if (plan) await this.carryOut(stream, plan, tally, report);

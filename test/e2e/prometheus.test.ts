@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import { join, resolve } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { parse, stringify } from 'yaml';
+import { parse, parseAllDocuments, stringify } from 'yaml';
 import { scratchDirectory } from '../support/fixture.ts';
 import { CLI, freePort, Process, run, until } from '../support/process.ts';
 import { tool } from '../support/tools.ts';
@@ -95,7 +95,10 @@ test.skipIf(!prometheus || !alertmanager)(
       (file) => JSON.parse(readFileSync(join(DASHBOARDS, file), 'utf8')).panels,
     );
     expect(panels.length).toBeGreaterThan(40);
-    for (const { expr } of panels.flatMap(({ targets }) => targets)) {
+    const scalers = parseAllDocuments(readFileSync('deploy/generated/keda/keda.yaml', 'utf8')).map(
+      (object) => object.toJS().spec.triggers[0].metadata.query,
+    );
+    for (const expr of [...panels.flatMap(({ targets }) => targets.map((target) => target.expr)), ...scalers]) {
       const query = expr.replaceAll('$job', 'render-router').replaceAll('$__rate_interval', '15s');
       const range = new URLSearchParams({ query, start: String(end - 90), end: String(end), step: '1' });
       const { data } = await (await fetch(`http://${prometheusAt}/api/v1/query_range?${range}`)).json();

@@ -61,6 +61,27 @@ test('a standby takes over from a frozen lead, which adds nothing when it wakes'
   expect((await first.get('/readyz')).status).toBe(200);
 });
 
+/** Returns once the broker has forgotten every message id so far. */
+async function pastDuplicateWindow(farm: TestFarm) {
+  const marker = () => farm.nc.jetstream().publish('render.jobs.render-gpu-xl.low', '', { msgID: 'marker' });
+  await marker();
+  await until('the broker to forget ids', async () => !(await marker()).duplicate);
+  await farm.jsm.streams.purge('render-gpu-xl', { filter: 'render.jobs.render-gpu-xl.low' });
+}
+
+test('a lead that wakes after its successor has come and gone goes on from the record', async () => {
+  const { farm, router: first } = await runningFarm({ routes: `${SHIPPED_ROUTES}duplicate_window: 1s\n` });
+  first.signal('SIGSTOP');
+  const second = await farm.startRouter();
+  await farm.publishMany(8, mixed);
+  await farm.routed();
+  await second.stop('SIGTERM');
+  await pastDuplicateWindow(farm);
+  first.signal('SIGCONT');
+  await farm.publishMany(4, (index) => mixed(index + 8));
+  await expectEachOnce(farm, 12);
+});
+
 test('SIGTERM drains: all that was forwarded is recorded', async () => {
   const farm = await withBacklog(100_000);
   const router = farm.spawnRouter();
@@ -78,13 +99,7 @@ test('a stream that refuses writes holds back only its own jobs, over a restart 
   await until('the exact point of refusal', async () => (await farm.state('progress')).behind['render-print'] === 401);
   await router.stop('SIGTERM');
   // Past the duplicate window, only the record of progress keeps the other streams from getting their jobs again.
-  await until(
-    'the broker to forget ids',
-    async () =>
-      !(await farm.nc.jetstream().publish('render.jobs.render-gpu-xl.low', '', { msgID: 'probe' })).duplicate &&
-      (await farm.count('render-gpu-xl')) > 15_002,
-  );
-  await farm.jsm.streams.purge('render-gpu-xl', { filter: 'render.jobs.render-gpu-xl.low' });
+  await pastDuplicateWindow(farm);
   await farm.startRouter();
   await until(
     'the history to be trimmed up to the held jobs',
@@ -129,8 +144,17 @@ test('deleted state is rebuilt by the running router', async () => {
   await farm.publishMany(8, mixed);
   await farm.routed();
   await farm.jsm.streams.delete('KV_render-state');
+  await farm.routed();
   await farm.publishMany(4, (index) => mixed(index + 8));
   await expectEachOnce(farm, 12);
+});
+
+test('state that is overwritten with something else is rebuilt too', async () => {
+  const { farm } = await runningFarm();
+  for (const key of ['head', 'progress'])
+    await farm.publish({ stream: 'other', seq: 1 }, undefined, `$KV.render-state.${key}`);
+  await farm.publishMany(4, mixed);
+  await expectEachOnce(farm, 4);
 });
 
 test('it waits for a broker that is not up yet', async () => {

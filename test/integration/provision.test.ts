@@ -58,6 +58,17 @@ test('each conflict with an existing stream is explained, and the stream is left
   expect((await farm.jsm.streams.info('render-print')).config.retention).toBe('limits');
 });
 
+test("under rules that are in force, one stream's conflict does not stop a restart", async () => {
+  const farm = await openFarm();
+  await (await farm.startRouter()).stop('SIGTERM');
+  await farm.jsm.streams.delete('render-print');
+  await farm.jsm.streams.add({ name: 'render-print', subjects: ['other'] });
+  await farm.startRouter();
+  await farm.publish({ tier: 'cpu' });
+  await farm.holds(1, 'render-thumbnails');
+  await expect.poll(async () => (await farm.status()).alarms).toMatchObject([{ alarm: 'drift' }]);
+});
+
 test('more replicas than the broker can give, or a bad file, stop the start', async () => {
   const farm = await openFarm({ routes: `${SHIPPED_ROUTES}stream_replicas: 3\n` });
   const serve = () => farm.cli(['serve', '--http', '127.0.0.1:0']);

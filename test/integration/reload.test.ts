@@ -82,6 +82,11 @@ test('a bad edit leaves the last good rules, and says so until it is mended', as
   await router.printed(/A stream taken exists/);
   expect(await whereNext(farm, 'a')).toBe('a');
 
+  farm.writeRoutes(`${sendingTo('a')}stream_replicas: 3`);
+  await router.printed(/replicas > 1 not supported/);
+  farm.writeRoutes(`${sendingTo('a')}tests: [${'7, '.repeat(20_000)}]`);
+  await expect.poll(async () => (await farm.status()).routers[0].problem).toContain('"tests" must be');
+
   farm.writeRoutes(sendingTo('a'));
   await expect.poll(() => router.metric('reload_failed')).toBe(0);
   expect(await router.metric('rules_revision')).toBe(1);

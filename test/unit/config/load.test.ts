@@ -100,6 +100,17 @@ describe('a file as people save it gives the same farm', () => {
   });
 });
 
+test('a number that is used as text stays as it was written', () => {
+  const { farm } = check(
+    'tiers: [4.10, 010]\nfields: { v: { type: string, default: 2.0 } }\nstreams: { a: { attempts: 2.0 } }\nroutes: [{ name: r, to: a }]',
+  );
+  expect(farm).toMatchObject({
+    tiers: ['4.10', '010'],
+    fields: { v: { default: '2.0' } },
+    streams: { a: { attempts: 2 } },
+  });
+});
+
 const bomb = (item: (previous: string) => string) =>
   `a0: &a0 { k: lol }\n${Array.from({ length: 30 }, (_, n) => `a${n + 1}: &a${n + 1} ${item(`*a${n}`)}`).join('\n')}`;
 
@@ -107,6 +118,8 @@ test.each<[string, string | Buffer, RegExp]>([
   ['nothing', '# soon\n', /empty/],
   ['UTF-16', Buffer.from(`\ufeff${SHIPPED_ROUTES}`, 'utf16le'), /Save it as UTF-8/],
   ['a second document', `${SHIPPED_ROUTES}---\ntiers: [a]\n`, /second YAML document/],
+  ['a tab', SHIPPED_ROUTES.replace('    timeout: 1h', '\ttimeout: 1h'), /indented with a tab/],
+  ['a no-break space', SHIPPED_ROUTES.replace('timeout: 5m', 'timeout:\u00a05m'), /no-break space/],
   ['a list', '- a\n', /must be keys with values/],
   ['too many bytes', `#${' '.repeat(600_000)}`, /size limit/],
   ['deep nesting', '['.repeat(400_000), /nest 100 levels/],

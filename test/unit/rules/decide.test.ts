@@ -63,6 +63,10 @@ test('only headers are read of a body of another type', () => {
   );
 });
 
+test('a Content-Type that names no type leaves the body JSON', () => {
+  expect(route({ tier: 'cpu' }, { 'Content-Type': 'json' }).to).toBe('render-thumbnails');
+});
+
 test('numeric priorities fall into thirds', () => {
   const priorities = [0, 2, 3, 6, '7', 9, ' HIGH '].map((priority) => route({ tier: 'cpu', priority }).priority);
   expect(priorities).toEqual(['low', 'low', 'normal', 'normal', 'high', 'high', 'high']);
