@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import type { StreamInfo } from '@nats-io/jetstream';
 import { jobIdOf, millisOf, stampOf, type StoredMessage, ticketOf, acceptedMillisOf } from '../job/message.ts';
-import { Bucket } from './bucket.ts';
+import { Bucket, recordIn } from './bucket.ts';
 import type { Broker } from './connect.ts';
 import { forwarded, type Outgoing } from './envelope.ts';
 import { searchLedger } from './ledger-search.ts';
@@ -9,12 +9,13 @@ import { inParallel } from './loop.ts';
 import { readProgress } from './progress.ts';
 import { revisionAt, type Revisions } from './revisions.ts';
 import { getMessage, scan, streamInfo } from './stored.ts';
+import { isByClient } from './topology.ts';
 
 /** One accepted job. `stream` is the broker's name for where it is, is bound for, or was last. */
 export type Sighting = { id: string; ticket: string; stream: string } & (
   | { where: 'unrouted' | 'stored'; message: StoredMessage }
-  /** `gone` left its stream. `vanished` went to a stream that has been deleted since. */
-  | { where: 'gone' | 'vanished' | 'cancelled' }
+  /** `gone` left its stream; `terminated` awaits its dead letter; `vanished` went to a stream that was deleted since. */
+  | { where: 'gone' | 'terminated' | 'vanished' | 'cancelled' }
 );
 
 /** The tickets that were cancelled under one id, each with its stream. */
@@ -25,7 +26,7 @@ export function cancelledKey(id: string): string {
 }
 
 /** A job can be seen in several ways, and the one that is furthest along counts. */
-const RANK = { unrouted: 0, gone: 1, vanished: 1, cancelled: 2, stored: 3 };
+const RANK = { unrouted: 0, gone: 1, terminated: 1, vanished: 1, cancelled: 2, stored: 3 };
 
 class Search {
   readonly found = new Map<string, Sighting>();
@@ -68,6 +69,19 @@ export async function routingOf(
       revision: revision.number,
     };
   };
+}
+
+/** Jobs that a client has deleted with `term()`, each as its stream and sequence. */
+async function unrestoredTerminations(broker: Broker): Promise<Set<string>> {
+  const found = new Set<string>();
+  const range = { to: Number.MAX_SAFE_INTEGER, subject: '$JS.EVENT.ADVISORY.CONSUMER.MSG_TERMINATED.>' };
+  for await (const page of scan(broker, broker.names.notices, range)) {
+    for (const notice of page) {
+      const advisory = recordIn<{ stream: string; stream_seq: number; reason?: string }>(notice, 'stream_seq');
+      if (advisory && isByClient(advisory.reason)) found.add(`${advisory.stream} ${advisory.stream_seq}`);
+    }
+  }
+  return found;
 }
 
 /** The first sequence stored at or after `since`. */
@@ -126,11 +140,18 @@ export async function locate(
         id: (await route(accepted)).jobId,
         ticket: stampOf(accepted),
         stream,
+        seq,
         where: seq || !places.includes(stream) ? 'gone' : 'vanished',
       } as const)
     );
   });
-  for (const sighting of seen) if (sighting) search.add(sighting);
+  const terminated = seen.some(Boolean) ? await unrestoredTerminations(broker) : undefined;
+  for (const sighting of seen) {
+    if (sighting)
+      search.add(
+        terminated?.has(`${sighting.stream} ${sighting.seq}`) ? { ...sighting, where: 'terminated' } : sighting,
+      );
+  }
   for (const stream of places) for (const [from, to] of uncovered(stream)) await search.scanStored(stream, from, to);
 
   if ([...search.found.values()].some(({ where }) => where === 'gone')) {

@@ -39,6 +39,8 @@ export interface Run {
   /** One line for each of the last attempts that went wrong. */
   history: string[];
   report?: FailureReport;
+  /** Which kind of move has claimed it. Only that kind may take the move up again. */
+  mover?: 'plan' | 'requeue';
 }
 
 /** Long enough to tell a worker that was cut off what became of its job. */
@@ -68,7 +70,16 @@ export function attemptsUsed(job: JobRef, run: Run | undefined, deliveries: numb
 
 /** `run` in another state and held by no worker, for a job that may have no record yet. */
 export function runIn(state: Run['state'], job: JobRef, run: Run | undefined): Run {
-  return { job, attempt: job.earlierAttempts, delivery: 0, history: [], ...run, state, worker: undefined };
+  return {
+    job,
+    attempt: job.earlierAttempts,
+    delivery: 0,
+    history: [],
+    ...run,
+    state,
+    worker: undefined,
+    mover: undefined,
+  };
 }
 
 export class Runs {

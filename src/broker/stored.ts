@@ -20,6 +20,11 @@ export function isApiError(error: unknown, ...codes: number[]): boolean {
   return error instanceof JetStreamApiError && codes.includes(error.code);
 }
 
+/** The account's or the server's limit is reached. */
+export function isStorageFull(error: unknown): boolean {
+  return isApiError(error, 10_002, 10_023);
+}
+
 /** Undefined when the stream or consumer is not there. */
 export async function ifPresent<Result>(request: Promise<Result>): Promise<Result | undefined> {
   try {

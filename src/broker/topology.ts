@@ -34,6 +34,11 @@ export interface ConsumerSpec {
 export const NOTICE_CONSUMERS = { orders: 'orders', reports: 'reports' } as const;
 const ADVISORY_KINDS = ['MAX_DELIVERIES', 'MSG_TERMINATED', 'MSG_NAKED'];
 
+/** The broker also reports a termination when a message that a worker holds is deleted. */
+export function isByClient(terminationReason = ''): boolean {
+  return !/^(?:Message deleted by stream limits|Unacknowledged message was deleted)$/.test(terminationReason);
+}
+
 export function advisorySubjects(brokerStream: string): string[] {
   return ADVISORY_KINDS.map((kind) => `$JS.EVENT.ADVISORY.CONSUMER.${kind}.${brokerStream}.*`);
 }

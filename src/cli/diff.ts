@@ -21,10 +21,11 @@ function describe({ revision, changes, jobsChecked, jobsMoved, moves, warnings, 
 }
 
 export const command = brokerCommand('diff', 'preview an edit of the routes file against the running farm')
+  .argument('[file]', 'the same as --routes')
   .addOption(routesOption)
   .option('--last <jobs>', 'how many of the newest jobs to try', wholeNumber(0, 1e9), 100_000)
-  .action(async (options) => {
-    const farm = await loadFarm(options.routes, withEnvironment(options).namespace);
+  .action(async (file, options) => {
+    const farm = await loadFarm(file ?? options.routes, withEnvironment(options).namespace);
     await withBroker({ ...options, namespace: farm.namespace }, 'operator', async (broker) => {
       const bar = progressBar('Trying recent jobs');
       const result = await preview(broker, farm, { most: options.last, onProgress: bar.update }).finally(bar.stop);

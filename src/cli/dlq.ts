@@ -94,7 +94,7 @@ const replay = filteringCommand('replay', 'submit dead letters again, under the 
             created,
             onProgress: (read) => bar.update(read, toRead),
           }).finally(bar.stop);
-      answer(options, result, () => replayText(result), result.stayed === 0);
+      answer(options, result, () => replayText(result), result.stayed === 0 && result.replayed >= new Set(ids).size);
     });
   });
 
@@ -125,7 +125,7 @@ const purge = filteringCommand('purge', 'delete dead letters for good')
         await removeLetters(broker, letters, page);
         purged += letters.length;
       }
-      answer(options, { purged }, () => `Deleted ${count(purged, 'dead letter')}.`);
+      answer(options, { purged }, () => `Deleted ${count(purged, 'dead letter')}.`, purged >= new Set(ids).size);
     });
   });
 

@@ -1,11 +1,13 @@
 import { loadFarm } from '../config/load.ts';
 import { headerBlock, headerLine } from '../job/headers.ts';
 import { Refusal } from '../job/reasons.ts';
+import { decodeText } from '../job/text.ts';
 import { describeFact, Rules } from '../rules/decide.ts';
 import { routesTried } from '../rules/explain.ts';
+import { splitJobs } from '../submit/batch-file.ts';
 import { checkedHeaders, readInput } from './input.ts';
 import { localCommand, pairs, routesOption } from './options.ts';
-import { answer } from './output.ts';
+import { answer, warn } from './output.ts';
 
 export const command = localCommand('explain', 'show where a job would go, and why')
   .argument('[file]', 'the job (default: standard input)')
@@ -18,7 +20,11 @@ export const command = localCommand('explain', 'show where a job would go, and w
         .map(([name, value]) => headerLine(name, value))
         .join(''),
     );
-    const decision = new Rules(farm).decide({ header, body: await readInput(file ?? '-') });
+    const body = await readInput(file ?? '-');
+    const decision = new Rules(farm).decide({ header, body });
+    if (decision.outcome instanceof Refusal && splitJobs(decodeText(body) ?? '').length > 1) {
+      warn('This looks like several jobs, and explain takes one. For a batch, use "render-router submit --dry-run".');
+    }
     const { outcome, facts, route } = decision;
     const tried = routesTried(farm, decision);
     const read = Object.entries(facts).filter(([, value]) => value !== undefined || tried.length > 0);
@@ -30,7 +36,7 @@ export const command = localCommand('explain', 'show where a job would go, and w
           ? ['Routes', ...tried.map((step) => `  ${step.matched ? 'yes' : 'no '} ${step.route}: ${step.why}`)]
           : []),
         outcome instanceof Refusal
-          ? `Dead-lettered as ${outcome.reason}: ${outcome.detail}`
+          ? `Would be dead-lettered as ${outcome.reason}: ${outcome.detail}`
           : `Goes to ${outcome.stream} with ${outcome.priority} priority.`,
       ].join('\n');
     const result = outcome instanceof Refusal ? { reason: outcome.reason, detail: outcome.detail, route } : outcome;

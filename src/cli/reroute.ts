@@ -1,6 +1,7 @@
 import { carryOut, requireRouter, type Tally } from '../broker/orders.ts';
 import { settingsOf } from '../broker/pool.ts';
 import { Revisions } from '../broker/revisions.ts';
+import { isReason } from '../job/reasons.ts';
 import { count } from '../job/text.ts';
 import { brokerCommand } from './options.ts';
 import { answer } from './output.ts';
@@ -20,7 +21,8 @@ export const command = brokerCommand('reroute', "send a stream's waiting jobs th
         bar.update(seen(tally), tally.total),
       ).finally(bar.stop);
       const lines = Object.entries(moved).map(
-        ([destination, jobs]) => `${count(jobs, 'job')} moved to ${destination}.`,
+        ([destination, jobs]) =>
+          `${count(jobs, 'job')} ${isReason(destination) ? 'dead-lettered as' : 'moved to'} ${destination}.`,
       );
       answer(options, { stream, moved, stayed }, () =>
         [...lines, `${count(stayed, 'job')} stayed in ${stream}.`].join('\n'),

@@ -46,7 +46,7 @@ function asJson({ file, line }: Input, result: Result | undefined): object {
 
 function receiptLine({ id, stream, priority, duplicate }: Exclude<Result, Error>, dryRun: boolean): string {
   const what = dryRun ? 'would go to' : duplicate ? 'is a duplicate of a job already accepted for' : 'accepted for';
-  return `${id} ${what} ${stream} (${priority})`;
+  return `${id} ${what} ${stream} (${priority})${duplicate ? '. --again sends it anew.' : ''}`;
 }
 
 export const command = brokerCommand('submit', 'check jobs against the active rules, and send them')
@@ -80,12 +80,14 @@ export const command = brokerCommand('submit', 'check jobs against the active ru
         const result = results[index];
         return result instanceof Error ? `${file}:${line}: ${result.message}` : [];
       });
-      const warnings = new Map(accepted.map(({ stream, warning }) => [stream, warning]));
+      const warnings = new Map(
+        accepted.filter(({ duplicate }) => !duplicate).map(({ stream, warning }) => [stream, warning]),
+      );
       if (!options.json && accepted.length > 0)
         print(accepted.map((result) => receiptLine(result, !!options.dryRun)).join('\n'));
       for (const warning of warnings.values()) if (warning) warn(`warning: ${warning}`);
       if (problems.length > 0) warn(problems.join('\n'));
-      if (problems.length > 0 && inputs.length > 1)
+      if (problems.length > 0 && accepted.length > 0 && !options.dryRun)
         warn(
           `${count(problems.length, 'job')} of ${inputs.length} not accepted. Mend them and submit again: the others will count as duplicates.`,
         );

@@ -25,6 +25,7 @@ function amounts(has: [string, string][] = []): Record<string, number> {
 
 export const command = brokerCommand('work', "run a command for each of one stream's jobs")
   .usage('[options] <stream> -- <command...>')
+  .showHelpAfterError('Put "--" before the command, as in: work render-print -- blender -b {scene}')
   .argument('<stream>')
   .argument('<command...>', 'after "--"; {scene} stands for that value of the job')
   .option('--has <name=amount>', 'what this machine has, such as vram_gb=48', pairs('='))

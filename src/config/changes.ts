@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { duration } from '../job/text.ts';
-import type { Farm, StreamSettings } from '../rules/farm.ts';
+import type { Farm, Route, StreamSettings } from '../rules/farm.ts';
 
 const span = (ms: number | undefined): string => (ms === undefined ? 'none' : duration(ms / 1000));
 
@@ -37,6 +37,11 @@ function farmSettings(farm: Farm): Record<string, unknown> {
   };
 }
 
+function routeSettings(route: Route): Record<string, unknown> {
+  const outcome = 'to' in route ? route.to : `reject "${route.reject}"`;
+  return { tier: route.tiers?.join(', ') ?? 'any', when: route.when?.text ?? 'always', to: outcome };
+}
+
 function changedValues(before: Record<string, unknown>, after: Record<string, unknown>): string[] {
   return Object.keys(after).flatMap((key) =>
     before[key] === after[key] ? [] : `${key} ${String(before[key])} → ${String(after[key])}`,
@@ -65,7 +70,7 @@ function changedEntries<Entry>(
 export function changesBetween(before: Farm, edited: Farm): string[] {
   // The stored farm has been through JSON, which drops undefined values.
   const after = JSON.parse(JSON.stringify(edited)) as Farm;
-  const named = ({ routes }: Farm) => routes.map((route): [string, unknown] => [route.name, route]);
+  const named = ({ routes }: Farm) => routes.map((route): [string, Route] => [route.name, route]);
   const orderOf = (farm: Farm, other: Farm): string[] => {
     const shared = new Set(other.routes.map(({ name }) => name));
     return farm.routes.map(({ name }) => name).filter((name) => shared.has(name));
@@ -76,7 +81,9 @@ export function changesBetween(before: Farm, edited: Farm): string[] {
       changedValues(streamSettings(a), streamSettings(b)),
     ),
     ...changedEntries('field', Object.entries(before.fields), Object.entries(after.fields)),
-    ...changedEntries('route', named(before), named(after)),
+    ...changedEntries('route', named(before), named(after), (a, b) =>
+      changedValues(routeSettings(a), routeSettings(b)),
+    ),
     ...(isDeepStrictEqual(orderOf(before, after), orderOf(after, before)) ? [] : ['the order of routes changes']),
   ];
 }

@@ -21,6 +21,8 @@ const MAX_ALIASES = 2000;
 const MAX_VALUES = 200_000;
 const MAX_EXPANDED_CHARACTERS = 4_000_000;
 
+const NEEDS_QUOTES = new Set(['BAD_SCALAR_START', 'BLOCK_AS_IMPLICIT_KEY']);
+
 type Report = (offset: number, message: string) => undefined;
 
 /** Lexes by hand only to stop at the nesting limit, before the recursive steps that follow could overflow. */
@@ -137,7 +139,11 @@ export function readYaml(text: string, problems: Problems): { value: unknown } |
   if (!document) return report(0, 'The file is empty. It needs tiers, streams and routes.');
   if (another) report(another.range[0], 'A second YAML document starts here. Remove the "---".');
 
-  for (const { pos, message } of document.errors.slice(0, 20)) report(pos[0], `This is not valid YAML: ${message}.`);
+  for (const { pos, message, code } of document.errors.slice(0, 20))
+    report(
+      pos[0],
+      `This is not valid YAML: ${message}.${NEEDS_QUOTES.has(code) ? ' Put the text or the operator in quotes.' : ''}`,
+    );
   if (document.errors.length > 0) reportInvisibleCauses(text, report);
   const aliases = reportSurprises(document, text, report);
   if (document.errors.length > 0) return undefined;

@@ -2,6 +2,7 @@ import type { Edit } from '../broker/orders.ts';
 import { UsageError } from '../job/errors.ts';
 import { headerLine, isValidHeader } from '../job/headers.ts';
 import { isJson, withValue } from '../job/json-text.ts';
+import { nearest } from '../job/suggest.ts';
 import { quote } from '../job/text.ts';
 import { type Content, valueAtPath } from '../rules/content.ts';
 import type { Farm, FieldType, Source } from '../rules/farm.ts';
@@ -24,6 +25,13 @@ export function editOf(name: string, text: string, { fields }: Farm): Edit {
   const source = parseSource(name) ?? parseSource(`body.${name}`);
   if (!field && !source)
     throw new UsageError(`--set cannot tell what ${quote(name)} is. Name a field, body.a.b or header.<name>.`);
+  const meant = field
+    ? undefined
+    : nearest(
+        name,
+        Object.keys(fields).filter((known) => known.length > 4 || known === name.toLowerCase()),
+      );
+  if (meant) throw new UsageError(`--set ${name} is not a field. Did you mean "${meant}"? If not, write body.${name}.`);
   const sources = field?.from ?? (source ? [source] : []);
   if (!isValidHeader('name', text) && sources.some((each) => 'header' in each))
     throw new UsageError(`--set ${name} needs one line.`);

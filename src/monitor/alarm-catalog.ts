@@ -20,7 +20,7 @@ export const ALARMS: Record<AlarmName, AlarmKind> = {
     severity: 'critical',
     perStream: true,
     summary: (stream) => `${stream} has jobs waiting and no worker.`,
-    action: (stream) => `Start a worker with "render-router work ${stream} -- …", or edit the routes and reroute.`,
+    action: (stream) => `Start a worker with "render-router work ${stream} …", or edit the routes and reroute.`,
   },
   storage: {
     severity: 'critical',

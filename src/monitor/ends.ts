@@ -17,6 +17,8 @@ export function endOf(broker: Broker, sighting: Sighting): End | undefined {
   if (sighting.where === 'cancelled') return { outcome: 'cancelled' };
   if (sighting.where === 'gone')
     return isDead ? { outcome: 'failed', detail: 'Its dead letter has been replayed or purged.' } : { outcome: 'done' };
+  if (sighting.where === 'terminated')
+    return { outcome: 'failed', detail: 'A client ended it with term(). Its dead letter is yet to be written.' };
   if (sighting.where === 'vanished')
     return { outcome: 'lost', detail: `${sighting.stream} has been deleted since, perhaps with the job in it.` };
   if (sighting.where !== 'stored' || !isDead) return undefined;
@@ -38,8 +40,11 @@ export async function endsOf(
     Math.min(...jobs.map(([seq]) => seq)),
   );
   const bySeq = new Map(sightings.map((sighting) => [journalSeqOf(sighting.ticket), sighting]));
-  return jobs.flatMap(([seq]): [number, End][] => {
-    const sighting = bySeq.get(seq);
+  return jobs.flatMap(([seq, id]): [number, End][] => {
+    const own = bySeq.get(seq);
+    // A replay goes on as a later job with the same id.
+    const wasReplayed = own?.where === 'gone' && own.stream === broker.names.deadLetters;
+    const sighting = wasReplayed ? sightings.findLast((later) => later.id === id) : own;
     const end = sighting ? endOf(broker, sighting) : { outcome: 'unknown', detail: 'It is no longer in the history.' };
     return end ? [[seq, end]] : [];
   });

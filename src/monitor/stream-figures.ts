@@ -1,9 +1,9 @@
 import type { Broker } from '../broker/connect.ts';
+import { oldestAccepted } from '../broker/moved-in.ts';
 import { brokerNow, isPausedByOperator, isQuiet, type Pinned, pinnedConsumers } from '../broker/pool.ts';
 import type { WorkerPresence } from '../broker/roster.ts';
 import type { Run } from '../broker/runs.ts';
-import { getMessage } from '../broker/stored.ts';
-import { acceptedMillisOf, ticketOf } from '../job/message.ts';
+import { acceptedMillisOf } from '../job/message.ts';
 import type { Counts, StreamFigures } from './status.ts';
 
 const HOSTS_SHOWN = 50;
@@ -29,10 +29,8 @@ async function priorityCounts(
   const retrying = Math.min(idle.length, consumer.num_ack_pending) + abandoned;
 
   const from = abandoned > 0 ? consumer.ack_floor : consumer.delivered;
-  const query = { seq: from.stream_seq + 1, next_by_subj: consumer.config.filter_subject };
-  const next = consumer.num_pending + abandoned > 0 ? await getMessage(broker, consumer.stream_name, query) : undefined;
   const now = brokerNow(consumer);
-  let oldest = next ? acceptedMillisOf(ticketOf(next)) : now;
+  let oldest = consumer.num_pending + abandoned > 0 ? await oldestAccepted(broker, consumer, from.stream_seq + 1) : now;
   if (retrying > 0) for (const { job } of idle) oldest = Math.min(oldest, acceptedMillisOf(job.ticket));
   return {
     waiting: consumer.num_pending,

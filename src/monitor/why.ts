@@ -4,7 +4,7 @@ import { isQuiet, pinnedConsumers } from '../broker/pool.ts';
 import { readProgress } from '../broker/progress.ts';
 import { Revisions } from '../broker/revisions.ts';
 import { presentWorkers, type WorkerPresence } from '../broker/roster.ts';
-import { refOf, Runs } from '../broker/runs.ts';
+import { OpenRuns, refOf, Runs } from '../broker/runs.ts';
 import { countAfter, getMessage } from '../broker/stored.ts';
 import { HEADER, headerValue } from '../job/headers.ts';
 import { acceptedMillisOf, journalSeqOf, stampOf, type StoredMessage } from '../job/message.ts';
@@ -21,7 +21,7 @@ export interface Whereabouts {
   stream?: string;
   priority?: string;
   route?: string;
-  /** The revision of the rules that first routed it. */
+  /** The revision of the rules that routed it. Absent after a reroute. */
   revision?: number;
   attempt?: number;
   host?: string;
@@ -38,9 +38,16 @@ type Facts = Omit<Whereabouts, 'id'>;
 const OTHERS_SHOWN = 20;
 
 async function waitingFor(broker: Broker, stream: string, workers: WorkerPresence[]): Promise<string> {
-  const pool = await streamFigures(broker, stream, [], workers);
+  const runs = new OpenRuns(broker);
+  await runs.refresh();
+  const pool = await streamFigures(
+    broker,
+    stream,
+    runs.all().filter(({ job }) => job.stream === stream),
+    workers,
+  );
   if (pool.paused) return `${stream} to be resumed: it is paused`;
-  if (workers.length === 0 && pool.workers === 0) return `a worker: ${stream} has none`;
+  if (pool.workers === 0) return `a worker: ${stream} has none`;
   return `a free slot: ${stream} has ${count(pool.workers, 'worker')} with ${count(pool.slots, 'slot')}`;
 }
 
@@ -133,6 +140,14 @@ export async function why(broker: Broker, id: string): Promise<Whereabouts & { o
       : await (sighting.where === 'stored'
           ? inTierStream(broker, stream, sighting.message, workers)
           : notRouted(broker, revisions, sighting));
+    const wasRerouted =
+      routed !== undefined &&
+      facts.route !== undefined &&
+      (facts.route !== routed.route || (facts.stream ?? routed.destination) !== routed.destination);
+    const moved = wasRerouted && {
+      history: [`It first went to ${routed.destination} by revision ${routed.revision}, and was rerouted.`],
+      revision: undefined,
+    };
     return {
       id,
       acceptedAt: new Date(acceptedMillisOf(ticket)).toISOString(),
@@ -141,6 +156,7 @@ export async function why(broker: Broker, id: string): Promise<Whereabouts & { o
       route: routed?.route,
       revision: routed?.revision,
       ...facts,
+      ...moved,
     };
   };
   const [newest, ...others] = await Promise.all(

@@ -72,6 +72,12 @@ async function strandedStreams(broker: Broker, active: ActiveFarm, edited: Farm,
         `${stream} would be left with ${count(jobs, 'job')}. Keep its workers, or run "render-router reroute ${stream}".`,
       );
   }
+  for (const [stream, { requires }] of Object.entries(edited.streams)) {
+    const before = active.streams[stream]?.requires;
+    const raised = Object.keys(requires).filter((name) => before && (requires[name] ?? 0) > (before[name] ?? 0));
+    if (raised.length > 0)
+      warnings.push(`${stream} would require more ${raised.join(', ')}. Workers that fall short stop taking jobs.`);
+  }
   for (const stream of fedAfter) {
     const gains = !fedBefore.has(stream) || moves.some(({ to }) => to === stream);
     if (!gains || workers.some((worker) => worker.stream === stream)) continue;

@@ -43,6 +43,7 @@ function bracketDepth(selector: string): number {
 
 function syntaxHint(selector: string): string {
   if (/[‘’“”]/.test(selector)) return ' Use straight quotes.';
+  if (/[<>=]\s*\d+[a-df-z]/i.test(selector)) return ' Write the number with no unit.';
   if (/&&|\|\|/.test(selector)) return ' Write AND and OR, not && and ||.';
   return /[=>]\s*null\b/i.test(selector) ? ' Write IS NULL or IS NOT NULL.' : '';
 }

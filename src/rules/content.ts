@@ -36,7 +36,10 @@ function whyNotJson(text: string, error: unknown): string {
   if (text.trim() === '') return 'The body is empty. Send a JSON object, or name another type in Content-Type.';
   const hint =
     JSON_SLIPS.find(([pattern]) => pattern.test(text))?.[1] ?? 'Mend it, or name another type in Content-Type.';
-  return `The body is not JSON (${printable(messageOf(error), 160)}). ${hint}`;
+  const lineAt = (position: string): string =>
+    `at position ${position}, on its line ${text.slice(0, Number(position)).split('\n').length}`;
+  const what = messageOf(error).replace(/at position (\d+).*/, (_, position: string) => lineAt(position));
+  return `The body is not JSON (${printable(what, 160)}). ${hint}`;
 }
 
 export function readContent(job: JobBytes): Content {

@@ -35,8 +35,8 @@ export interface Submitter {
   submitAll(jobs: Iterable<JobInput>, options?: SubmitOptions): Promise<(Receipt | Error)[]>;
   /** Where the job would go. Sends nothing. */
   check(job: JobInput, options?: SubmitOptions): Promise<Placement>;
-  /** Follows jobs to their ends, and gives those in the same order. */
-  wait(receipts: readonly Pick<Receipt, 'id' | 'seq'>[], options?: WaitOptions): Promise<JobEnd[]>;
+  /** Follows jobs to their ends, and gives those in the same order. An error of `submitAll` ends as `not-submitted`. */
+  wait(receipts: readonly (Pick<Receipt, 'id' | 'seq'> | Error)[], options?: WaitOptions): Promise<JobEnd[]>;
   /** Waits for the jobs under way to be confirmed, and disconnects. */
   close(): Promise<void>;
 }
@@ -101,7 +101,7 @@ export class FarmSubmitter implements Submitter {
         duplicate,
         workers: pool?.workers,
         waiting: pool?.waiting,
-        warning: warningOf(stream, pool),
+        warning: duplicate ? undefined : warningOf(stream, pool),
       };
     } finally {
       if (--this.underWay === 0) this.onIdle?.();
@@ -117,7 +117,7 @@ export class FarmSubmitter implements Submitter {
     return Promise.all(results);
   }
 
-  wait(receipts: readonly Pick<Receipt, 'id' | 'seq'>[], options: WaitOptions = {}): Promise<JobEnd[]> {
+  wait(receipts: readonly (Pick<Receipt, 'id' | 'seq'> | Error)[], options: WaitOptions = {}): Promise<JobEnd[]> {
     return waitForEnds(this.broker, receipts, options);
   }
 

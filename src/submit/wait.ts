@@ -1,12 +1,13 @@
 import type { Broker } from '../broker/connect.ts';
 import { Wakeup } from '../broker/loop.ts';
+import { UsageError } from '../job/errors.ts';
 import type { Ending, JobEvent } from '../job/events.ts';
 import { journalSeqOf } from '../job/message.ts';
 
 export interface JobEnd {
   id: string;
   /** `done`, `cancelled`, `lost`, a dead-letter reason, or `unknown` for a job that is past the farm's history. */
-  outcome: Ending | 'unknown';
+  outcome: Ending | 'unknown' | 'not-submitted';
   detail?: string;
 }
 
@@ -25,10 +26,11 @@ const ASK_ABOUT = 500;
  */
 export async function waitForEnds(
   broker: Broker,
-  jobs: readonly { id: string; seq: number }[],
+  jobs: readonly ({ id: string; seq: number } | Error)[],
   { onEnd, signal }: WaitOptions,
 ): Promise<JobEnd[]> {
-  const open = new Map(jobs.map(({ id, seq }) => [seq, id]));
+  const open = new Map(jobs.flatMap((job) => (job instanceof Error ? [] : [[job.seq, job.id] as const])));
+  if (![...open.keys()].every(Number.isInteger)) throw new UsageError('wait takes a list of receipts.');
   const ends = new Map<number, JobEnd>();
   const finished = new Wakeup();
   const end = (seq: number, { outcome, detail }: Omit<JobEnd, 'id'>): void => {
@@ -61,5 +63,7 @@ export async function waitForEnds(
   } finally {
     listening.abort();
   }
-  return jobs.flatMap(({ seq }) => ends.get(seq) ?? []);
+  return jobs.flatMap((job) =>
+    job instanceof Error ? { id: '', outcome: 'not-submitted', detail: job.message } : (ends.get(job.seq) ?? []),
+  );
 }

@@ -12,6 +12,8 @@ import type { AgainInMs } from './spent.ts';
 
 type Live = Extract<Sighting, { message: unknown }>;
 
+const MOST_TRIES = 8;
+
 export interface Cancellation {
   id: string;
   /** What each job under this id was doing when it was cancelled. */
@@ -86,12 +88,15 @@ export async function cancelCopies(
   broker: Broker,
   revisions: Revisions,
   tickets: Record<string, string>,
+  tries: number,
 ): Promise<AgainInMs> {
   const seqs = Object.keys(tickets).map(journalSeqOf);
   const progress = await readProgress(revisions.bucket);
   for (const sighting of await locate(broker, revisions, new Set(Object.values(tickets)))) {
     if (Object.hasOwn(tickets, sighting.ticket) && isLive(broker, sighting)) await remove(broker, sighting);
   }
-  const isHeldBack = Object.keys(progress?.behind ?? {}).length > 0 && floorOf(progress) < Math.max(...seqs);
-  return isHeldBack ? 5000 : undefined;
+  // Progress never passes a job that was the newest and was deleted unread, so the tries are counted.
+  const mayStillCome =
+    floorOf(progress) < Math.max(...seqs) && (tries < MOST_TRIES || Object.keys(progress?.behind ?? {}).length > 0);
+  return mayStillCome ? Math.min(tries * 250, 5000) : undefined;
 }

@@ -1,6 +1,8 @@
 import { deadLetter, type Outgoing, type Parcel } from '../broker/envelope.ts';
 import { moveJobs } from '../broker/move.ts';
+import { noteMovedIn } from '../broker/moved-in.ts';
 import { type JobRef, refOf, type Run } from '../broker/runs.ts';
+import { streamInfo } from '../broker/stored.ts';
 import type { Ending } from '../job/events.ts';
 import type { Failure, FailureReport } from '../job/failure.ts';
 import { HEADER, headerLines, headerValue, parseHeaders } from '../job/headers.ts';
@@ -47,6 +49,20 @@ export function letterOf(
     [HEADER.lost]: lost ? 'true' : undefined,
   });
   return deadLetter(parcel, new Refusal(report.reason, report.detail), broker);
+}
+
+/** Marks where these copies will begin in each tier stream. `noted` has the subjects that this move has marked. */
+export async function noteArrivals(
+  { broker }: Supervisor,
+  copies: Outgoing[],
+  noted = new Set<string>(),
+): Promise<void> {
+  for (const { stream, subject, destination } of copies) {
+    if (noted.has(subject) || isReason(destination)) continue;
+    noted.add(subject);
+    const state = (await streamInfo(broker, stream))?.state;
+    if (state?.messages) await noteMovedIn(broker, stream, state.last_seq + 1);
+  }
 }
 
 /** Counts and publishes the end of a job whose dead letter is confirmed. */

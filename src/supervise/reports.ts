@@ -1,13 +1,11 @@
 import type { JsMsg } from '@nats-io/jetstream';
 import { getMessage, nanosOf } from '../broker/stored.ts';
+import { isByClient } from '../broker/topology.ts';
 import { readReport } from '../job/failure.ts';
 import { priorityOfSubject } from '../job/priority.ts';
 import type { Supervisor } from './parts.ts';
 import { type AgainInMs, settleFailed, settleSpent } from './spent.ts';
 import { restoreTerminated } from './terminated.ts';
-
-/** The broker also reports a termination when a message that a worker holds is deleted. */
-const DELETED = /^(?:Message deleted by stream limits|Unacknowledged message was deleted)$/;
 
 /** Acts on workers' failure reports and on the broker's advisories, one at a time for each job. */
 export class Reports {
@@ -50,7 +48,7 @@ export class Reports {
     if (kind === 'MSG_TERMINATED') {
       const why = typeof sent.reason === 'string' ? sent.reason : '';
       const priority = priorityOfSubject(notice.subject);
-      if (!DELETED.test(why)) await restoreTerminated(supervisor, { stream, seq, priority, deliveries, why, time });
+      if (isByClient(why)) await restoreTerminated(supervisor, { stream, seq, priority, deliveries, why, time });
       return undefined;
     }
     const settings = supervisor.farm().streams[stream];

@@ -7,7 +7,7 @@ import { HEADER } from '../job/headers.ts';
 import type { StoredMessage } from '../job/message.ts';
 import { count } from '../job/text.ts';
 import type { StreamSettings } from '../rules/farm.ts';
-import { deadLetterJob, parcelOf, reportEnd } from './letters.ts';
+import { deadLetterJob, noteArrivals, parcelOf, reportEnd } from './letters.ts';
 import type { Supervisor } from './parts.ts';
 
 export interface StoredJob {
@@ -28,6 +28,7 @@ export async function settleFailed(
   const job = refOf(stream, message);
   const { value, revision } = await supervisor.runs.get(job);
   if (value?.state === 'cancelled' || value?.state === 'done') return undefined;
+  if (value?.mover) return 1000;
   const run = { ...runIn('failed', job, value), report };
   if (value?.state !== 'failed' && !(await supervisor.runs.put(run, revision))) return 0;
   await deadLetterJob(supervisor, stream, message, report, run);
@@ -54,6 +55,7 @@ export async function settleSpent(
     await deleteMessage(broker, source, job.seq);
     return undefined;
   }
+  if (run?.mover === 'plan') return 1000;
   if (run && (await runs.isHeld(run, deliveries))) return settings.leaseMs;
   // After an outage, its worker gets one lease to show itself.
   const graceMs = wasHandedBack || run?.state === 'retrying' ? 0 : settings.leaseMs - broker.uptimeMs;
@@ -67,9 +69,11 @@ export async function settleSpent(
   }
   const delayMs = (run?.retryAt ?? 0) - Date.now();
   if (delayMs > 0) return delayMs;
-  if (!(await runs.put({ ...runIn('moving', job, run), attempt, delivery: deliveries }, revision))) return 0;
+  if (!(await runs.put({ ...runIn('moving', job, run), mover: 'requeue', attempt, delivery: deliveries }, revision)))
+    return 0;
   const parcel = parcelOf(job, message, { [HEADER.attempts]: attempt });
   const copy = addressed(parcel, { outcome: { stream, priority: job.priority, route: parcel.route ?? '' } }, broker);
+  await noteArrivals(supervisor, [copy]);
   await moveJobs(supervisor, source, [{ source: message, copy }], () => reportEnd(supervisor, job, copy));
   return undefined;
 }

@@ -22,12 +22,13 @@ async function carryOutOrder(
   parts: SupervisionParts,
   moves: WaitingMoves,
   order: Order & { id: string },
+  tries: number,
 ): Promise<AgainInMs> {
   const { broker, revisions } = parts;
   if (!/^\w+$/.test(order.id)) return undefined;
   const tell = (news: OrderNews): void => broker.tell(broker.names.orderResult(order.id), news);
   try {
-    if (order.kind === 'cancel') return await cancelCopies(broker, revisions, order.tickets);
+    if (order.kind === 'cancel') return await cancelCopies(broker, revisions, order.tickets, tries);
     if (order.kind === 'replay') {
       tell({ done: true, tally: await parts.replay(order) });
       return undefined;
@@ -63,7 +64,7 @@ export async function supervise(parts: SupervisionParts, signal: AbortSignal): P
     reading({
       consumer: NOTICE_CONSUMERS.orders,
       width: 1,
-      handle: (_, sent) => carryOutOrder(parts, moves, sent as Order & { id: string }),
+      handle: ({ info }, sent) => carryOutOrder(parts, moves, sent as Order & { id: string }, info.deliveryCount),
     }),
     every(500, 'expire jobs', () => sweeper.expire()),
     every(

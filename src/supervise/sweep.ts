@@ -1,7 +1,8 @@
 import type { Broker } from '../broker/connect.ts';
 import { inParallel } from '../broker/loop.ts';
+import { oldestAccepted } from '../broker/moved-in.ts';
 import { brokerNow, isQuiet, type Pinned, pinnedConsumers } from '../broker/pool.ts';
-import { type OpenRuns, refOf, runIn } from '../broker/runs.ts';
+import { type OpenRuns, refOf, type Run, runIn } from '../broker/runs.ts';
 import { getMessage, scan, streamInfo } from '../broker/stored.ts';
 import { acceptedMillisOf, stampOf, ticketOf } from '../job/message.ts';
 import type { StreamSettings } from '../rules/farm.ts';
@@ -35,6 +36,7 @@ async function nudge(broker: Broker, consumer: Pinned): Promise<void> {
 export class Sweeper {
   /** For each consumer, the job that it seems to have given up. */
   private readonly suspects = new Map<string, { suspect: string; floor: number; since: number }>();
+  private readonly silentSince = new WeakMap<Run, number | undefined>();
   private nextRecord = 0;
 
   constructor(
@@ -95,7 +97,8 @@ export class Sweeper {
     const all = this.openRuns.all();
     const start = this.nextRecord < all.length ? this.nextRecord : 0;
     this.nextRecord = start + RECORDS_A_PASS;
-    await inParallel(all.slice(start, this.nextRecord), 16, async ({ job, report, state }) => {
+    await inParallel(all.slice(start, this.nextRecord), 16, async (run) => {
+      const { job, report, state } = run;
       const message = await getMessage(broker, broker.names.tierStream(job.stream), { seq: job.seq });
       const settings = supervisor.farm().streams[job.stream];
       if (message?.time !== job.time) {
@@ -106,22 +109,36 @@ export class Sweeper {
         await this.reports.alone(job.stream, job.seq, () =>
           settleFailed(supervisor, { stream: job.stream, settings, message }, report),
         );
+      } else if (settings && (await this.hasSpentItsLastAttempt(run, settings))) {
+        await this.reports.alone(job.stream, job.seq, () =>
+          settleSpent(supervisor, { stream: job.stream, settings, message }, run.delivery, false),
+        );
       }
     });
+  }
+
+  /** A job that was queued anew has deliveries left after its last attempt, so the broker never reports it. */
+  private async hasSpentItsLastAttempt(run: Run, { attempts, leaseMs }: StreamSettings): Promise<boolean> {
+    if (run.state !== 'running' || run.attempt < attempts || run.job.earlierAttempts === 0) return false;
+    const since = (await this.supervisor.runs.isHeld(run))
+      ? undefined
+      : (this.silentSince.get(run) ?? performance.now());
+    this.silentSince.set(run, since);
+    return since !== undefined && performance.now() - since > leaseMs;
   }
 
   private async hasExpired(stream: string, consumer: Pinned, acceptedBefore: number): Promise<boolean> {
     const { broker } = this.supervisor;
     if (consumer.num_pending + consumer.num_ack_pending === 0) return false;
-    const range = { to: Number.MAX_SAFE_INTEGER, subject: broker.names.jobs(stream, consumer.priority) };
+    if (consumer.num_pending > 0 && (await oldestAccepted(broker, consumer)) < acceptedBefore) return true;
+    const range = {
+      to: consumer.num_ack_pending > 0 ? consumer.delivered.stream_seq : 0,
+      subject: broker.names.jobs(stream, consumer.priority),
+    };
     for await (const page of scan(broker, consumer.stream_name, range)) {
       for (const message of page) {
-        if (acceptedMillisOf(ticketOf(message)) >= acceptedBefore) return false;
-        if (
-          message.seq > consumer.delivered.stream_seq ||
-          (await ifWaiting(this.supervisor, refOf(stream, message), consumer))
-        )
-          return true;
+        if (acceptedMillisOf(ticketOf(message)) >= acceptedBefore) continue;
+        if (await ifWaiting(this.supervisor, refOf(stream, message), consumer)) return true;
       }
     }
     return false;

@@ -2,6 +2,7 @@ import { WriteRefused } from '../broker/batch.ts';
 import { addressed, type Outgoing } from '../broker/envelope.ts';
 import { inParallel } from '../broker/loop.ts';
 import { type Move, moveJobs } from '../broker/move.ts';
+import { movedInStarts } from '../broker/moved-in.ts';
 import type { Tally } from '../broker/orders.ts';
 import { isQuiet, type Pinned } from '../broker/pool.ts';
 import { isOpen, type JobRef, refOf, type Run, runIn } from '../broker/runs.ts';
@@ -9,7 +10,7 @@ import { getMessage, scan } from '../broker/stored.ts';
 import { expiryReport } from '../job/failure.ts';
 import { acceptedMillisOf, type StoredMessage } from '../job/message.ts';
 import { Refusal } from '../job/reasons.ts';
-import { letterOf, parcelOf, reportEnd } from './letters.ts';
+import { letterOf, noteArrivals, parcelOf, reportEnd } from './letters.ts';
 import type { Supervisor } from './parts.ts';
 import { claimStream, moveKey, releaseStream } from './pause.ts';
 
@@ -25,7 +26,7 @@ export async function ifWaiting(
   consumer: Pinned,
 ): Promise<{ run: Run; revision: number } | undefined> {
   const { value: run, revision } = await runs.get(job);
-  const recorded = run?.state === 'retrying' || run?.state === 'moving';
+  const recorded = run?.state === 'retrying' || run?.mover === 'plan';
   const abandoned = isQuiet(consumer, broker.uptimeMs) && broker.uptimeMs > (consumer.config.ack_wait ?? 0) / 1e6;
   const waiting = recorded || (abandoned && (!run || (isOpen(run) && !(await runs.isHeld(run)))));
   return waiting ? { run: runIn('retrying', job, run), revision } : undefined;
@@ -100,6 +101,8 @@ export class WaitingMoves {
   ): Promise<void> {
     const { broker } = this.supervisor;
     const destination = await this.destinationBy(plan);
+    const inOrderFrom = Math.max(consumer.delivered.stream_seq, ...(await movedInStarts(broker, consumer)));
+    const noted = new Set<string>();
     const range = { to: plan.lastSeq, subject: broker.names.jobs(stream, consumer.priority) };
     for await (const page of scan(broker, consumer.stream_name, range)) {
       this.signal.throwIfAborted();
@@ -109,27 +112,36 @@ export class WaitingMoves {
         return copy ? { job, source, copy } : [];
       });
       await claimStream(broker, stream);
-      const moved = await this.moveClaimed(consumer, planned);
+      const moved = await this.moveClaimed(consumer, planned, noted);
       for (const { copy } of moved) tally.moved[copy.destination] = (tally.moved[copy.destination] ?? 0) + 1;
       tally.stayed += page.length - moved.length;
       report();
-      // Jobs lie in the order of their acceptance, so the expired ones come first.
-      if ('ttlMs' in plan && planned.length === 0 && (page.at(-1)?.seq ?? 0) > consumer.delivered.stream_seq) return;
+      // From there on jobs lie in the order of their acceptance, so the expired ones come first.
+      if ('ttlMs' in plan && planned.length === 0 && (page.at(-1)?.seq ?? 0) > inOrderFrom) return;
     }
   }
 
   /** The pause claims jobs that were never handed out. The others are claimed through their records. */
-  private async moveClaimed(consumer: Pinned, planned: (Move & { job: JobRef })[]): Promise<Move[]> {
+  private async moveClaimed(
+    consumer: Pinned,
+    planned: (Move & { job: JobRef })[],
+    noted: Set<string>,
+  ): Promise<Move[]> {
     const { supervisor } = this;
     const claims = new Map<Move, Run>();
     const handedOut = ({ source }: Move): boolean => source.seq <= consumer.delivered.stream_seq;
     await inParallel(planned.filter(handedOut), 64, async (move) => {
       const waiting = await ifWaiting(supervisor, move.job, consumer);
       const isThere = waiting && (await getMessage(supervisor.broker, consumer.stream_name, { seq: move.source.seq }));
-      if (isThere && (await supervisor.runs.put({ ...waiting.run, state: 'moving' }, waiting.revision)))
+      if (isThere && (await supervisor.runs.put({ ...waiting.run, state: 'moving', mover: 'plan' }, waiting.revision)))
         claims.set(move, waiting.run);
     });
     const moves = planned.filter((move) => !handedOut(move) || claims.has(move));
+    await noteArrivals(
+      supervisor,
+      moves.map(({ copy }) => copy),
+      noted,
+    );
     try {
       await moveJobs(supervisor, consumer.stream_name, moves, (moved) => {
         for (const move of moved) {

@@ -20,7 +20,10 @@ export function checkTemplate(command: readonly string[]): void {
   for (const [index, argument] of command.entries()) {
     const placeholder = firstPlaceholder(argument);
     if (!placeholder) continue;
-    if (index === 0) throw new UsageError('A job cannot choose the program: give its name in full.');
+    if (index === 0)
+      throw new UsageError(
+        'A job cannot choose the program. Give its name in full, and each argument as a word of its own.',
+      );
     if (/^-+$|^--[^=]*$/.test(argument.slice(0, placeholder.index))) {
       throw new UsageError(`In ${quote(argument)} a job would choose the option. Write --name=${placeholder[0]}.`);
     }

@@ -14,20 +14,33 @@ export class NodeHealth {
   private readonly failedJobs = new Set<string>();
   private restMs = 0;
   private restUntil = 0;
+  private trialSince: number | undefined;
 
   /** How long to take no job. */
   get waitMs(): number {
     return this.restMs === 0 ? 0 : this.restUntil - performance.now();
   }
 
-  /** While in doubt, it tries one job at a time. */
-  get inDoubt(): boolean {
-    return this.restMs > 0;
+  /** After a rest it tries one job at a time, until one succeeds or lasts. */
+  jobsAllowed(): number {
+    if (this.trialSince !== undefined && performance.now() - this.trialSince > QUICK_MS) this.succeeded();
+    if (this.restMs === 0) return Infinity;
+    return Number(this.waitMs <= 0 && this.trialSince === undefined);
+  }
+
+  /** For a job that starts in doubt, returns what to call when it has ended. */
+  beginTrial(): (() => void) | undefined {
+    if (this.restMs === 0) return undefined;
+    const since = (this.trialSince = performance.now());
+    return () => {
+      if (this.trialSince === since) this.trialSince = undefined;
+    };
   }
 
   succeeded(): void {
     if (this.failedJobs.size > 0) this.failedJobs.clear();
     this.restMs = 0;
+    this.trialSince = undefined;
   }
 
   /** Returns the rest that this failure brings about, if any. */

@@ -19,7 +19,9 @@ export class Crew {
     private readonly slots: Slot[],
   ) {
     this.free = slots.toReversed();
-    this.puller = new Puller(parts.broker, parts.pinning.stream, (delivery) => this.start(delivery));
+    this.puller = new Puller(parts.broker, parts.pinning.stream, (delivery, pulledAt) =>
+      this.start(delivery, pulledAt),
+    );
   }
 
   /** There may be new jobs. */
@@ -60,15 +62,16 @@ export class Crew {
 
   private jobsWanted(): number {
     const { health, pinning, broker } = this.parts;
-    if (health.waitMs > 0 || pinning.shortfall || !broker.connected) return 0;
-    return health.inDoubt ? Number(!this.isBusy) : this.free.length;
+    return pinning.shortfall || !broker.connected ? 0 : Math.min(this.free.length, health.jobsAllowed());
   }
 
-  private start(delivery: Delivery): void {
+  private start(delivery: Delivery, pulledAt: number): void {
     const slot = this.free.pop();
     // Only a pull that was given up can bring a job with no slot.
     if (!slot) return this.parts.broker.nc.publish(delivery.reply, '-NAK');
-    void slot.run(delivery).then(() => {
+    const endTrial = this.parts.health.beginTrial();
+    void slot.run(delivery, pulledAt).then(() => {
+      endTrial?.();
       this.free.push(slot);
       this.changed.wake();
     });

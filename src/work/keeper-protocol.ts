@@ -1,6 +1,6 @@
 import type { BrokerOptions } from '../broker/options.ts';
 import type { StreamSettings } from '../rules/farm.ts';
-import type { Outcome } from './lease.ts';
+import type { Outcome } from './outcome.ts';
 import type { Held } from './slot-table.ts';
 
 export interface KeeperData {
@@ -11,7 +11,7 @@ export interface KeeperData {
 }
 
 export type ToKeeper =
-  | { kind: 'settings'; settings: StreamSettings; isFit: boolean }
+  | { kind: 'settings'; settings: StreamSettings; takesJobs: boolean }
   /** Answered with the attempt's number, or 0 when the job is not to be run. */
   | { kind: 'acquire'; slot: number; held: Held }
   /** Answered with 1, or 0 when the lease was lost. Without an outcome, the job is only let go. */

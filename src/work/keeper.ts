@@ -8,6 +8,7 @@ import { announce, type WorkerPresence } from '../broker/roster.ts';
 import { Runs } from '../broker/runs.ts';
 import type { FromKeeper, KeeperData, ToKeeper } from './keeper-protocol.ts';
 import { Lease, type LeaseParts } from './lease.ts';
+import { failedAttempt, STOP_GRACE_MS, timeoutDetail } from './outcome.ts';
 import { type Held, SlotTable } from './slot-table.ts';
 
 const TICK_MS = 150;
@@ -21,14 +22,15 @@ interface Kept {
   turn: Promise<unknown>;
   checkAt: number;
   beatAt: number;
-  phase: 'acquiring' | 'running' | 'settling';
+  phase: 'acquiring' | 'running' | 'settling' | 'given-up';
+  runningSince: number;
 }
 
 const data = workerData as KeeperData;
 let { settings } = data;
 let hurried = false;
-/** A worker that falls short of its stream's `requires` offers no slot. */
-let isFit = true;
+/** A worker that is stopping, or falls short of its stream's `requires`, offers no slot. */
+let takesJobs = true;
 const table = new SlotTable(data.slots);
 const kept = new Map<number, Kept>();
 const stopped = new AbortController();
@@ -39,11 +41,18 @@ const post = (message: FromKeeper): void => parentPort?.postMessage(message);
 function presence(): WorkerPresence {
   const running = [...kept.values()].filter(({ phase }) => phase !== 'acquiring').map(({ lease }) => lease.held);
   const jobs = running.map(({ job, startedAt }) => ({ id: job.id, seq: job.seq, startedAt }));
-  return { id: parts.workerId, host: hostname(), stream: data.stream, slots: isFit ? table.size : 0, jobs };
+  return { id: parts.workerId, host: hostname(), stream: data.stream, slots: takesJobs ? table.size : 0, jobs };
 }
 
 function keep(slot: number, held: Held, phase: Kept['phase']): Kept {
-  const entry = { lease: new Lease(parts, held), turn: Promise.resolve(), checkAt: 0, beatAt: 0, phase };
+  const entry = {
+    lease: new Lease(parts, held),
+    turn: Promise.resolve(),
+    checkAt: 0,
+    beatAt: 0,
+    phase,
+    runningSince: performance.now(),
+  };
   kept.set(slot, entry);
   return entry;
 }
@@ -73,9 +82,22 @@ function check(slot: number, entry: Kept): void {
     .then((isHeld) => {
       entry.checkAt = performance.now() + Math.min(CHECK_EVERY_MS, settings.leaseMs / 2);
       if (isHeld || kept.get(slot) !== entry || entry.phase !== 'running') return;
-      [entry.checkAt, entry.beatAt] = [Infinity, Infinity];
-      post({ kind: 'lost', slot, reply: entry.lease.held.reply });
+      entry.beatAt = Infinity;
+      giveUp(slot, entry);
     });
+}
+
+function giveUp(slot: number, entry: Kept): void {
+  entry.phase = 'given-up';
+  post({ kind: 'lost', slot, reply: entry.lease.held.reply });
+}
+
+/** The worker's own timer cannot fire while a handler blocks its thread. */
+function timeOut(slot: number, entry: Kept): void {
+  const { lease } = entry;
+  const outcome = failedAttempt({ detail: timeoutDetail(settings), host: hostname() }, lease.attempt, settings);
+  giveUp(slot, entry);
+  void persistently(entry, () => lease.settle(outcome));
 }
 
 function tick(): void {
@@ -83,19 +105,20 @@ function tick(): void {
   if (!broker.connected) return;
   const now = performance.now();
   for (const [slot, entry] of kept) {
-    if (entry.phase === 'settling') continue;
     if (now >= entry.beatAt) {
       entry.beatAt = now + settings.leaseMs / 4 - TICK_MS;
       entry.lease.heartbeat();
     }
-    if (now >= entry.checkAt && entry.phase === 'running') check(slot, entry);
+    if (entry.phase !== 'running') continue;
+    if (now - entry.runningSince > settings.timeoutMs + STOP_GRACE_MS + CHECK_EVERY_MS) timeOut(slot, entry);
+    else if (now >= entry.checkAt) check(slot, entry);
   }
 }
 
 async function acquire(slot: number, held: Held): Promise<number> {
-  const entry = keep(slot, held, 'acquiring');
-  if (await persistently(entry, () => entry.lease.hold())) {
-    entry.phase = 'running';
+  const entry = kept.get(slot) ?? keep(slot, held, 'acquiring');
+  if (entry.phase !== 'given-up' && (await persistently(entry, () => entry.lease.hold()))) {
+    [entry.phase, entry.runningSince] = ['running', performance.now()];
     return entry.lease.attempt;
   }
   kept.delete(slot);
@@ -104,14 +127,15 @@ async function acquire(slot: number, held: Held): Promise<number> {
 
 async function settle({ slot, held, outcome }: Extract<ToKeeper, { kind: 'settle' }>): Promise<number> {
   const entry = kept.get(slot) ?? keep(slot, held, 'settling');
+  const isOurs = entry.phase !== 'given-up';
   entry.phase = 'settling';
-  const settled = outcome !== undefined && (await persistently(entry, () => entry.lease.settle(outcome)));
+  const settled = isOurs && outcome !== undefined && (await persistently(entry, () => entry.lease.settle(outcome)));
   kept.delete(slot);
   return Number(settled);
 }
 
 async function handle(message: ToKeeper): Promise<void> {
-  if (message.kind === 'settings') ({ settings, isFit } = message);
+  if (message.kind === 'settings') ({ settings, takesJobs } = message);
   else if (message.kind === 'hurry') hurried = true;
   else if (message.kind === 'acquire')
     post({ kind: 'answer', slot: message.slot, value: await acquire(message.slot, message.held) });
@@ -133,7 +157,8 @@ broker.on('up', () => {
 });
 broker.listen(broker.names.holder(data.stream, parts.workerId), stopped.signal, ({ seq, delivery }) => {
   const entry = [...kept.values()].find(
-    ({ lease, phase }) => lease.held.job.seq === seq && (phase !== 'acquiring' || lease.attempt > 0),
+    ({ lease, phase }) =>
+      lease.held.job.seq === seq && phase !== 'given-up' && (phase !== 'acquiring' || lease.attempt > 0),
   );
   entry?.lease.noteDelivery(Number(delivery) || 0);
   return entry !== undefined;

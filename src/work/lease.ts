@@ -3,19 +3,12 @@ import { nanos } from '@nats-io/transport-node';
 import type { Broker } from '../broker/connect.ts';
 import { sleep } from '../broker/loop.ts';
 import { attemptsUsed, type Run, runIn, type Runs } from '../broker/runs.ts';
-import { getMessage } from '../broker/stored.ts';
+import { getMessage, isStorageFull } from '../broker/stored.ts';
 import { deliveriesOf } from '../broker/wire.ts';
-import type { Failure, FailureReport } from '../job/failure.ts';
 import { count, printable } from '../job/text.ts';
 import type { StreamSettings } from '../rules/farm.ts';
+import type { Outcome } from './outcome.ts';
 import type { Held } from './slot-table.ts';
-
-export type Outcome =
-  | { kind: 'done' }
-  | { kind: 'retry'; failure: Failure; delayMs: number }
-  | { kind: 'dead'; report: FailureReport }
-  /** It goes back at no cost in attempts. */
-  | { kind: 'unstarted' };
 
 export interface LeaseParts {
   broker: Broker;
@@ -53,7 +46,7 @@ export class Lease {
   }
 
   heartbeat(): void {
-    if (this.parts.broker.connected) this.parts.broker.nc.publish(this.held.reply, '+WPI');
+    if (this.parts.broker.connected && !this.ended) this.parts.broker.nc.publish(this.held.reply, '+WPI');
   }
 
   /** Takes or keeps the hold. False when the job is not ours to run, and then nothing more is to be done. */
@@ -63,13 +56,13 @@ export class Lease {
 
   /** Records how the attempt ended, and then tells the broker. False when the lease was lost, and nothing was said. */
   async settle(outcome: Outcome): Promise<boolean> {
-    const { broker, runs } = this.parts;
+    const { broker } = this.parts;
     while (!this.ended) {
       const current = await this.current();
       if (!current) return false;
       // Our own last write may have been stored although it timed out.
       const next = current.run.state === 'running' ? this.after(outcome, current.run) : current.run;
-      if (await runs.put(next, current.revision)) this.ended = next;
+      if ((await this.record(next, current.revision)) !== undefined) this.ended = next;
     }
     await this.tellBroker(this.ended, outcome.kind === 'retry' ? outcome.delayMs : 0);
     if (outcome.kind === 'unstarted') broker.ring(broker.names.tierStream(this.held.job.stream));
@@ -91,8 +84,9 @@ export class Lease {
   private async tellBroker({ state, report, job }: Run, delayMs: number): Promise<void> {
     const { broker } = this.parts;
     if (state === 'failed') {
-      await broker.js.publish(broker.names.failures(job.stream), JSON.stringify({ seq: job.seq, ...report }), {
-        timeout: 2000,
+      const notice = JSON.stringify({ seq: job.seq, ...report });
+      await broker.js.publish(broker.names.failures(job.stream), notice, { timeout: 2000 }).catch((error: unknown) => {
+        if (!isStorageFull(error)) throw error;
       });
     }
     const delay = nanos(Math.ceil(state === 'failed' ? PARK_MS : state === 'moving' ? 5000 : delayMs));
@@ -109,17 +103,32 @@ export class Lease {
     for (;;) {
       const { value, revision } = await runs.get(job);
       const isOurs = value?.worker === workerId && value.startedAt === startedAt;
+      this.recorded ||= isOurs;
       if (isOurs && (value.state !== 'running' || value.delivery >= this.delivery)) return this.keep(value, revision);
       const next = isOurs ? { ...value, delivery: this.delivery } : await this.takeOver(value);
       if (!next) return undefined;
-      const written = await runs.put(next, revision);
-      if (written && next.state === 'running') return this.keep(next, written);
+      const written = await this.record(next, revision);
+      if (written === undefined) continue;
+      if (next.state !== 'running') {
+        await this.tellBroker(next, 0);
+        return undefined;
+      }
+      this.recorded ||= written !== revision;
+      return this.keep(next, written);
     }
   }
 
   private keep(run: Run, revision: number): { run: Run; revision: number } {
-    [this.recorded, this.attempt] = [true, run.attempt];
+    this.attempt = run.attempt;
     return { run, revision };
+  }
+
+  /** Only acks free a full broker's storage, so then the work goes on with no record, on the broker's lease alone. */
+  private record(run: Run, revision: number): Promise<number | undefined> {
+    return this.parts.runs.put(run, revision).catch((error: unknown) => {
+      if (isStorageFull(error)) return revision;
+      throw error;
+    });
   }
 
   /** The record that makes the job ours, or that ends it for want of attempts. */

@@ -31,7 +31,7 @@ export class Puller {
   constructor(
     private readonly broker: Broker,
     stream: string,
-    private readonly onJob: (delivery: Delivery) => void,
+    private readonly onJob: (delivery: Delivery, pulledAt: number) => void,
   ) {
     this.source = broker.names.tierStream(stream);
   }
@@ -90,7 +90,7 @@ export class Puller {
   private receive(message: Msg): void {
     const { pull } = this;
     const { reply } = message;
-    if (reply) this.onJob(deliveryOf(message, reply));
+    if (reply) this.onJob(deliveryOf(message, reply), pull?.sentAt ?? -Infinity);
     if (!pull || (reply ? --pull.left > 0 : message.subject !== pull.inbox)) return;
     pull.answered = true;
     this.ended.wake();

@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import type { Broker } from '../broker/connect.ts';
+import { Wakeup } from '../broker/loop.ts';
 import { refOf, type Runs } from '../broker/runs.ts';
 import { deliveriesOf, type Delivery } from '../broker/wire.ts';
 import { messageOf } from '../job/errors.ts';
@@ -7,12 +8,12 @@ import type { JobEvent } from '../job/events.ts';
 import { expiryReport, type Failure } from '../job/failure.ts';
 import type { Log } from '../job/log.ts';
 import { acceptedMillisOf } from '../job/message.ts';
-import { count, duration, printable } from '../job/text.ts';
+import { duration, printable } from '../job/text.ts';
 import type { Completions } from './completions.ts';
-import { type NodeHealth, retryDelayMs } from './backoff.ts';
+import type { NodeHealth } from './backoff.ts';
 import { CannotStartError, CommandExit, PermanentError, RunningJob } from './job.ts';
 import type { Keeper } from './keeper-client.ts';
-import type { Outcome } from './lease.ts';
+import { failedAttempt, type Outcome, STOP_GRACE_MS, timeoutDetail } from './outcome.ts';
 import type { Pinning } from './pinning.ts';
 import type { Held, SlotTable } from './slot-table.ts';
 
@@ -21,8 +22,6 @@ const QUICK_MS = 250;
 /** A recreated consumer begins with the jobs that are already running, and calls each a first delivery. */
 const EARLY_DELIVERIES = 2048;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
-/** How long a handler may take to heed its signal before its job is settled without it. */
-const STOP_GRACE_MS = 15_000;
 
 export interface SlotParts {
   broker: Broker;
@@ -62,6 +61,7 @@ function eventOf(
 export class Slot {
   private current: { job: RunningJob; held: Held; abandon(): void } | undefined;
   private handingBack = false;
+  private readonly handedBack = new Wakeup();
 
   constructor(
     private readonly parts: SlotParts,
@@ -76,16 +76,20 @@ export class Slot {
   handBack(): void {
     this.handingBack = true;
     this.stop('handed-back');
+    this.handedBack.wake();
   }
 
   /** Takes a delivery through to its ack, its retry or its report. Never throws. */
-  async run(delivery: Delivery): Promise<void> {
+  async run(delivery: Delivery, pulledAt: number): Promise<void> {
     const { pinning, table, keeper, broker, completions } = this.parts;
     const slot = this.index;
     const held = { job: refOf(pinning.stream, delivery), reply: delivery.reply, startedAt: Date.now() };
     const seemsFirst = deliveriesOf(delivery) === 1 && held.job.earlierAttempts === 0;
-    const isFirst = seemsFirst && (delivery.consumerSeq > EARLY_DELIVERIES || !(await this.hasRecord(held)));
-    if (isFirst) table.start(slot, held);
+    if (seemsFirst) table.start(slot, held);
+    // Waiting here also lets the jobs that came with this one reach the table before a handler can block.
+    const isUnrecorded = await (seemsFirst && (delivery.consumerSeq > EARLY_DELIVERIES || this.hasNoRecord(held)));
+    const isFirst = isUnrecorded && performance.now() - pulledAt < QUICK_MS;
+    if (seemsFirst && !isFirst) table.withdraw(slot);
     const attempt = isFirst ? 1 : await keeper.ask({ kind: 'acquire', slot, held });
     if (attempt === 0) return;
 
@@ -103,7 +107,8 @@ export class Slot {
     const outcome = mayRun ? this.outcomeOf(job, held, result, timing) : unrun();
 
     const isUnknownToKeeper = isFirst && table.withdraw(slot);
-    const isQuick = isUnknownToKeeper && outcome?.kind === 'done' && timing.ranMs < QUICK_MS && broker.connected;
+    const isQuick =
+      isUnknownToKeeper && outcome?.kind === 'done' && performance.now() - pulledAt < QUICK_MS && broker.connected;
     const wasOurs = isQuick || (await keeper.ask({ kind: 'settle', slot, held, outcome })) === 1;
     if (wasOurs && outcome?.kind === 'done') {
       const event = eventOf(held, 'done', timing);
@@ -111,14 +116,14 @@ export class Slot {
       else broker.publishEvent(event);
     }
     this.report(held, wasOurs ? outcome : undefined, timing);
-    // A handler that ignores its signal keeps its slot.
-    await ended;
+    // A handler that ignores its signal keeps its slot, for as long as the worker takes jobs.
+    if (job.stoppedBy && !this.handingBack) await Promise.race([ended, this.handedBack.wait()]);
   }
 
-  private async hasRecord({ job }: Held): Promise<boolean> {
+  private hasNoRecord({ job }: Held): Promise<boolean> {
     return this.parts.runs.get(job).then(
-      ({ revision }) => revision > 0,
-      () => true,
+      ({ revision }) => revision === 0,
+      () => false,
     );
   }
 
@@ -161,7 +166,6 @@ export class Slot {
     timing: Omit<Failure, 'detail'>,
   ): Outcome | undefined {
     const { health, pinning, log } = this.parts;
-    const { attempts, retryDelayMs: firstDelayMs, timeoutMs } = pinning.settings;
     if (job.stoppedBy === 'lost') return undefined;
     // A render that is told to stop may well exit with 0, half done.
     if (job.stoppedBy === 'handed-back') return { kind: 'unstarted' };
@@ -172,19 +176,14 @@ export class Slot {
     const error = result?.error;
     const cannotStart = error instanceof CannotStartError;
     const exit = error instanceof Error && error.cause instanceof CommandExit ? error.cause.facts : {};
-    const detail = job.stoppedBy
-      ? `It ran past the timeout of ${duration(timeoutMs / 1000)}.`
-      : printable(messageOf(error), 500);
+    const detail = job.stoppedBy ? timeoutDetail(pinning.settings) : printable(messageOf(error), 500);
     const failure = { ...timing, ...exit, detail };
     if (error instanceof PermanentError && !job.stoppedBy)
       return { kind: 'dead', report: { ...failure, reason: 'failed' } };
 
     const restMs = cannotStart ? health.rest() : health.failed(held.job.ticket, timing.ranMs ?? 0);
     if (restMs) log?.warn({}, `This machine keeps failing, and takes no job for ${duration(restMs / 1000)}. ${detail}`);
-    if (cannotStart) return { kind: 'unstarted' };
-    if (job.attempt < attempts) return { kind: 'retry', failure, delayMs: retryDelayMs(firstDelayMs, job.attempt) };
-    const last = `No attempts are left after ${count(job.attempt, 'attempt')}. The last: ${detail}`;
-    return { kind: 'dead', report: { ...failure, reason: 'attempts-exhausted', detail: last } };
+    return cannotStart ? { kind: 'unstarted' } : failedAttempt(failure, job.attempt, pinning.settings);
   }
 
   /** The router publishes the event of a dead letter, once it is stored. */
@@ -202,6 +201,7 @@ export class Slot {
     } else if (outcome?.kind === 'dead')
       log?.warn(facts, `${id} is dead-lettered as ${outcome.report.reason}. ${outcome.report.detail}`);
     else if (outcome) log?.info(facts, `Handed ${id} back.`);
-    else log?.warn(facts, `Gave up ${id}: it was cancelled, or this worker has lost its lease.`);
+    else
+      log?.warn(facts, `Gave up ${id}: it was cancelled, or is another worker's now. "render-router why" says which.`);
   }
 }

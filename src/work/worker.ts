@@ -86,6 +86,7 @@ class PinnedWorker implements Worker {
 
   async close({ handBack = false } = {}): Promise<void> {
     this.stopping.abort();
+    this.updateKeeper();
     if (handBack) {
       for (const slot of this.slots) slot.handBack();
       this.keeper.tell({ kind: 'hurry' });
@@ -113,11 +114,15 @@ class PinnedWorker implements Worker {
     if (this.failure) throw this.failure;
   }
 
+  private updateKeeper(): void {
+    const { settings, shortfall } = this.pinning;
+    this.keeper.tell({ kind: 'settings', settings, takesJobs: !shortfall && !this.stopping.signal.aborted });
+  }
+
   private async followRules(): Promise<void> {
     const { settings, shortfall } = this.pinning;
     await this.pinning.refresh();
-    if (this.pinning.settings !== settings)
-      this.keeper.tell({ kind: 'settings', settings: this.pinning.settings, isFit: !this.pinning.shortfall });
+    if (this.pinning.settings !== settings) this.updateKeeper();
     if (this.pinning.shortfall && this.pinning.shortfall !== shortfall)
       this.log.error({}, `Taking no jobs. ${this.pinning.shortfall}`);
   }

@@ -16,7 +16,7 @@ tests:
           - exp_labels: { job: r, stream: new-tier, alarm: no-workers, severity: critical }
             exp_annotations:
               summary: new-tier has jobs waiting and no worker.
-              description: Start a worker with "render-router work new-tier -- …", or edit the routes and reroute.
+              description: Start a worker with "render-router work new-tier …", or edit the routes and reroute.
               runbook: docs/runbook.md#no-workers
       - { eval_time: 55s, alertname: RenderRouterNoWorkers, exp_alerts: [] }
   - name: no router is scraped

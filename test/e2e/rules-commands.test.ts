@@ -62,7 +62,7 @@ test('diff tells what an edit would change, and changes nothing', async () => {
       'stream posters is added',
       'stream render-gpu-xl changes: timeout 4h → 6h',
       'stream render-print is removed',
-      'route print changes',
+      'route print changes: to render-print → posters',
     ],
     moves: [{ from: 'render-print', to: 'posters', jobs: 10, examples: ['job-0', 'job-3', 'job-6'] }],
     warnings: [

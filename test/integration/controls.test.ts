@@ -88,6 +88,18 @@ test('reroute moves waiting and retrying jobs, and leaves running ones and a pau
   expect(await farm.why('job-3')).toMatchObject({ state: 'waiting', stream: 'gpus', ahead: 2, others: [] });
 });
 
+test('a job that is rerouted behind newer ones keeps its age', async () => {
+  const { farm } = await misrouted(1, () => 'gpu');
+  await farm.publish({ tier: 'gpu' });
+  await farm.routed();
+  const { oldestSeconds } = (await farm.status()).streams[0];
+  await farm.cli(['reroute', 'pool']);
+  const moved = await until('the figures', async () =>
+    (await farm.status()).streams.find(({ waiting }) => waiting === 2),
+  );
+  expect(moved.oldestSeconds).toBeGreaterThan(oldestSeconds);
+});
+
 test('reroute survives the death of its command and of the router, beside a busy worker', async () => {
   const { farm, router } = await misrouted(20_000, () => 'gpu');
   const ran: string[] = [];

@@ -172,6 +172,54 @@ test('a machine that fails every job backs off', async () => {
   expect(linesOf(farm, 'runs')).toHaveLength(7);
 });
 
+test('a machine in doubt tries again beside a long job', async () => {
+  const { farm } = await poolFarm('attempts: 1');
+  await shellWorker(farm, `case $RENDER_JOB_ID in long) ${UNTIL_GO};; bad) exit 1;; esac`, '--concurrency', '8');
+  for (const id of ['long', ...Array(5).fill('bad')]) await farm.publish({ id });
+  await farm.holds(5, DEAD);
+  await farm.publish({ id: 'good' });
+  expect((await untilLines(farm, 'runs', 7)).at(-1)).toBe('good#1');
+});
+
+test("workers drain a stream while the broker's storage is full", async () => {
+  const { farm } = await runningFarm({ routes: poolRoutes(), config: 'jetstream { max_file_store: 2MB }' });
+  await farm.publishMany(5, () => '{}'.padEnd(1000));
+  await farm.routed();
+  await until('a refusal', () =>
+    farm.publish('{}'.padEnd(500_000), undefined, 'render.dead.failed').then(
+      () => false,
+      () => true,
+    ),
+  );
+  await shellWorker(farm, 'sleep 0.4');
+  await farm.drained('pool');
+  expect(linesOf(farm, 'runs')).toHaveLength(5);
+});
+
+test('a job that was queued anew is still exhausted with no worker left', async () => {
+  const { farm } = await poolFarm('attempts: 2, retry_delay: 0s, lease: 500ms');
+  await farm.publish({ id: 'a' });
+  const first = await shellWorker(farm, `[ $RENDER_ATTEMPT != 1 ] || exit 1; ${UNTIL_GO}`);
+  await untilLines(farm, 'runs', 2);
+  first.signal('SIGTERM');
+  await first.printed(/Finishing/);
+  await first.stop('SIGTERM');
+  const second = await shellWorker(farm, UNTIL_GO);
+  expect(await untilLines(farm, 'runs', 3)).toEqual(['a#1', 'a#2', 'a#2']);
+  await second.stop('SIGKILL');
+  expect(await onlyLetter(farm)).toMatchObject({ Reason: 'attempts-exhausted', Attempts: '2' });
+});
+
+test('a job that a client ended with term() never passes for done', async () => {
+  const { farm, router } = await poolFarm();
+  await farm.publish({ id: 'a' });
+  await farm.routed();
+  await router.stop('SIGTERM');
+  (await plainPull(farm)).term();
+  await farm.holds(1, 'render-notices');
+  expect((await farm.why('a')).state).toBe('dead');
+});
+
 test('a command that cannot be started costs no attempt', async () => {
   const { farm } = await poolFarm('attempts: 1');
   expect(await farm.cli(['work', 'pool', '--', 'no-such-renderer'])).toMatchObject({

@@ -1,25 +1,41 @@
 import { writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { DEAD } from '../support/farm.ts';
+import { DEAD, type TestFarm } from '../support/farm.ts';
 import { Process, until } from '../support/process.ts';
 import { isAlive, LIBRARY, linesOf, poolFarm, shellWorker, UNTIL_GO, untilLines } from '../support/workers.ts';
 
 const WITH_CHILD = `sleep 100 & echo $! >> pids; ${UNTIL_GO}`;
 
-test('a job that outlasts many leases runs once, even while its handler blocks the event loop', async () => {
-  const { farm } = await poolFarm('lease: 1s');
+function blockingWorker(farm: TestFarm, blockMs: number) {
   const script = `const { createWorker } = await import(${JSON.stringify(LIBRARY)});
-    await createWorker({ stream: 'pool', handler() { console.log('started'); for (const end = Date.now() + 4000; Date.now() < end; ); } });`;
-  const blocked = farm.own(
+    await createWorker({ stream: 'pool', concurrency: 2, handler({ id }) {
+      console.log(id);
+      if (id === 'long') Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ${blockMs});
+    } });`;
+  return farm.own(
     new Process(process.execPath, ['--input-type=module', '-e', script], { env: { NATS_URL: farm.url } }),
   );
-  await farm.publish({ id: 'long' });
+}
+
+test('jobs run once while a handler blocks the event loop for many leases', async () => {
+  const { farm } = await poolFarm('lease: 1s');
+  for (const id of ['long', 'beside']) await farm.publish({ id });
+  await farm.routed();
+  const blocked = blockingWorker(farm, 4000);
   await until('the job to start', async () => (await farm.why('long')).state === 'running');
   await shellWorker(farm, 'true');
   await farm.drained('pool');
-  expect([blocked.stdout, linesOf(farm, 'runs')]).toEqual(['started\n', []]);
-  expect((await farm.jsm.consumers.info('pool', 'normal')).delivered.consumer_seq).toBe(1);
+  expect([blocked.stdout, linesOf(farm, 'runs')]).toEqual(['long\nbeside\n', []]);
+  expect((await farm.jsm.consumers.info('pool', 'normal')).delivered.consumer_seq).toBe(2);
+});
+
+test('timeout also ends the attempt of a handler that blocks', async () => {
+  const { farm } = await poolFarm('timeout: 100ms, attempts: 1');
+  await farm.publish({ id: 'long' });
+  blockingWorker(farm, 80_000);
+  await farm.holds(1, DEAD);
+  expect((await farm.read(DEAD))[0].headers.get('Render-Detail')).toContain('ran past the timeout');
 });
 
 test.each([1, 3])('with attempts: %i, a job runs once through an outage that outlasts its lease', async (attempts) => {

@@ -73,6 +73,17 @@ test('waiting ends when a plain client, which sends no event, acks the job', asy
   expect(await ends).toMatchObject([{ id: job.headers!.get('Render-Job-Id'), outcome: 'done' }]);
 });
 
+test('waiting takes the errors of a batch, and follows a job through its replay', async () => {
+  const { farm } = await poolFarm();
+  await shellWorker(farm, 'grep -q mended || exit 65');
+  const submitter = await librarySubmitter(farm);
+  const receipts = await submitter.submitAll([{ id: 'a' }, { tier: 'tpu' }]);
+  expect(await submitter.wait(receipts)).toMatchObject([{ outcome: 'failed' }, { outcome: 'not-submitted' }]);
+  expect((await farm.cli(['dlq', 'replay', 'a', '--set', 'priorty=high'])).code).toBe(2);
+  await farm.cli(['dlq', 'replay', 'a', '--set', 'scene=mended']);
+  expect(await submitter.wait(receipts.slice(0, 1))).toMatchObject([{ outcome: 'done' }]);
+});
+
 test('the library refuses bad jobs, and stores the others once and in order through a broker restart', async () => {
   const { farm } = await runningFarm();
   const submitter = await librarySubmitter(farm);

@@ -23,7 +23,7 @@ spec:
             severity: critical
           annotations:
             summary: "{{ $labels.stream }} has jobs waiting and no worker."
-            description: Start a worker with "render-router work {{ $labels.stream }} -- …", or edit the routes and reroute.
+            description: Start a worker with "render-router work {{ $labels.stream }} …", or edit the routes and reroute.
             runbook: docs/runbook.md#no-workers
         - alert: RenderRouterStorage
           expr: max by (job, stream, alarm) (render_router_alarm{alarm="storage"}) == 1
