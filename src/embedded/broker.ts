@@ -57,6 +57,7 @@ export async function startEmbeddedBroker(port: number, directory: string, log: 
   const child = spawn(program, ['-c', config, '-a', '127.0.0.1', '-p', String(port || -1), '-sd', data], {
     stdio: ['ignore', 'ignore', 'pipe'],
     detached: true,
+    env: { ...process.env, ...guard.environment },
   });
   if (child.pid) guard.watch(child.pid);
   writeFileSync(ownerFile, String(child.pid));

@@ -80,6 +80,7 @@ export function commandHandler(command: string[], gpus?: string[]): (job: Runnin
       await writeFile(file, job.data);
       const env = {
         ...environment,
+        ...guard.environment,
         RENDER_JOB_FILE: file,
         RENDER_JOB_ID: job.id,
         RENDER_ATTEMPT: String(job.attempt),

@@ -7,9 +7,10 @@ import { expect, onTestFinished, test } from 'vitest';
 import { parse, parseAllDocuments, stringify } from 'yaml';
 import { scratchDirectory } from '../support/fixture.ts';
 import { CLI, freePort, Process, run, until } from '../support/process.ts';
-import { tool } from '../support/tools.ts';
+import { alertmanagerCommand, tool } from '../support/tools.ts';
 
-const [prometheus, promtool, alertmanager] = ['prometheus', 'promtool', 'prometheus-alertmanager'].map(tool);
+const [prometheus, promtool] = ['prometheus', 'promtool'].map(tool);
+const alertmanager = alertmanagerCommand();
 const ALERTS = resolve('deploy/generated/alerts/alerts.yaml');
 const DASHBOARDS = 'deploy/generated/dashboards';
 
@@ -26,7 +27,7 @@ test('every alert has its runbook entry', () => {
     expect(runbook).toContain(`## ${annotations.runbook.split('#')[1]}\n`);
 });
 
-function start(program: string, ...args: string[]) {
+function start(...[program, ...args]: string[]) {
   const process = new Process(program, args);
   onTestFinished(async () => {
     await process.stop('SIGTERM');
@@ -56,7 +57,7 @@ test.skipIf(!prometheus || !alertmanager)(
     const shipped = parse(readFileSync('deploy/compose/alertmanager.yaml', 'utf8'));
     shipped.receivers[0].webhook_configs = [{ url: `http://127.0.0.1:${(webhook.address() as any).port}` }];
     start(
-      alertmanager,
+      ...alertmanager!,
       config('alertmanager.yaml', shipped),
       `--storage.path=${folder}/am`,
       `--web.listen-address=${alertmanagerAt}`,

@@ -52,7 +52,8 @@ test.each([1, 3])('with attempts: %i, a job runs once through an outage that out
   await farm.reconnected();
   await until('the lease to run out', async () => {
     const { delivered, num_ack_pending: out } = await farm.jsm.consumers.info('pool', 'normal');
-    return delivered.consumer_seq > 1 || out === 0;
+    const { delivered: notices } = await farm.jsm.consumers.info('render-notices', 'reports');
+    return delivered.consumer_seq > 1 || (out === 0 && notices.consumer_seq > 0);
   });
   holder.signal('SIGCONT');
   await sleep(3000);
