@@ -1,7 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { messageOf } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
-import { explained } from './connect.ts';
+import { explained } from './errors.ts';
 
 /** Ends early, and quietly, on `signal`. */
 export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { JetStreamApiError, type StreamConfig } from '@nats-io/jetstream';
 import { FarmError, messageOf } from '../job/errors.ts';
-import { type Broker, explained, PermissionError } from './connect.ts';
+import type { Broker } from './connect.ts';
+import { explained, PermissionError } from './errors.ts';
 import { inParallel } from './loop.ts';
 import { API_ERROR, ifPresent, isApiError, streamInfo } from './stored.ts';
 import type { ConsumerSpec, StreamSpec } from './topology.ts';

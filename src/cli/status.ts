@@ -1,4 +1,4 @@
-import { explained } from '../broker/connect.ts';
+import { explained } from '../broker/errors.ts';
 import { sleep } from '../broker/loop.ts';
 import { readStatus } from '../monitor/read-status.ts';
 import { statusText } from '../status/text.ts';

@@ -1,4 +1,4 @@
-import { explained } from '../broker/connect.ts';
+import { explained } from '../broker/errors.ts';
 import { FarmError, UnreachableError, UsageError } from '../job/errors.ts';
 import { count, decodeText } from '../job/text.ts';
 import { isJsonType } from '../rules/content.ts';

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { type Broker, connectBroker, explained } from '../broker/connect.ts';
+import { type Broker, connectBroker } from '../broker/connect.ts';
+import { explained } from '../broker/errors.ts';
 import type { BrokerOptions } from '../broker/options.ts';
 import type { Role } from '../job/names.ts';
 

@@ -1,6 +1,7 @@
 import { hostname } from 'node:os';
 import { nuid } from '@nats-io/transport-node';
-import { type Broker, explained, PermissionError } from '../broker/connect.ts';
+import type { Broker } from '../broker/connect.ts';
+import { explained, PermissionError } from '../broker/errors.ts';
 import { repeat, sleep } from '../broker/loop.ts';
 import { ConflictError } from '../broker/provision.ts';
 import { type ActiveFarm, activeOf, Revisions } from '../broker/revisions.ts';

@@ -1,4 +1,5 @@
-import { type Broker, connectBroker, NotAdmittedError } from '../broker/connect.ts';
+import { type Broker, connectBroker } from '../broker/connect.ts';
+import { NotAdmittedError } from '../broker/errors.ts';
 import { sleep } from '../broker/loop.ts';
 import type { BrokerOptions } from '../broker/options.ts';
 import { checkRoutes, farmOf } from '../config/load.ts';

@@ -1,4 +1,5 @@
-import { type Broker, connectBroker, explained } from '../broker/connect.ts';
+import { type Broker, connectBroker } from '../broker/connect.ts';
+import { explained } from '../broker/errors.ts';
 import type { BrokerOptions } from '../broker/options.ts';
 import type { PoolState } from '../broker/pool.ts';
 import { Recent } from '../broker/recent.ts';

@@ -1,5 +1,6 @@
 import type { JsMsg } from '@nats-io/jetstream';
-import { type Broker, explained } from '../broker/connect.ts';
+import type { Broker } from '../broker/connect.ts';
+import { explained } from '../broker/errors.ts';
 import { messageOf } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import type { AgainInMs } from './spent.ts';

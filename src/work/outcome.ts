@@ -11,6 +11,8 @@ export type Outcome =
   /** It goes back at no cost in attempts. */
   | { kind: 'unstarted' };
 
+export type Timing = Pick<Failure, 'attempt' | 'host' | 'waitedMs'> & { ranMs: number };
+
 /** How long a handler may take to heed its signal before its job is settled without it. */
 export const STOP_GRACE_MS = 15_000;
 

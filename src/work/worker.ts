@@ -1,4 +1,5 @@
-import { type Broker, connectBroker, explained } from '../broker/connect.ts';
+import { type Broker, connectBroker } from '../broker/connect.ts';
+import { explained } from '../broker/errors.ts';
 import { repeat } from '../broker/loop.ts';
 import { type BrokerOptions, withEnvironment } from '../broker/options.ts';
 import { Runs } from '../broker/runs.ts';

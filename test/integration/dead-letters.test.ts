@@ -99,8 +99,12 @@ test('replays that are killed, repeated and run at once lose and double nothing'
   const { farm, router } = await withLetters(40_000);
   const replay = (...filter: string[]) => farm.spawn('dlq', 'replay', ...filter, '--set', 'tier=gpu');
   const killed = replay('--where', "id LIKE '%1' OR id LIKE '%2'");
-  await farm.holds(1500, 'render-print');
-  await Promise.all([killed.stop(), router.stop()]);
+  // The router dies in the middle of a batch: with copies written, and their letters not yet removed.
+  const copies = farm.nc.subscribe('render.incoming', {
+    callback: () => copies.getReceived() === 1500 && router.signal('SIGKILL'),
+  });
+  await router.exited;
+  await killed.stop();
   await farm.startRouter();
   expect(await Promise.all([replay('--all').exited, replay('--all').exited])).toEqual([0, 0]);
   await farm.routed();

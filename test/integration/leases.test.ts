@@ -38,30 +38,38 @@ test('timeout also ends the attempt of a handler that blocks', async () => {
   expect((await farm.read(DEAD))[0].headers.get('Render-Detail')).toContain('ran past the timeout');
 });
 
-test.each([1, 3])('with attempts: %i, a job runs once through an outage that outlasts its lease', async (attempts) => {
-  const { farm } = await poolFarm(`lease: 2s, attempts: ${attempts}`);
-  const holder = await shellWorker(farm, UNTIL_GO);
-  await farm.publish({ id: 'long' });
-  await until('its record', async () => (await farm.why('long')).host);
-  await shellWorker(farm, 'true');
-  await farm.server.process.stop('SIGTERM');
-  await sleep(2500);
-  // The holder is the last to come back, so the broker gives up on it first.
-  holder.signal('SIGSTOP');
-  await farm.server.start();
-  await farm.reconnected();
-  await until('the lease to run out', async () => {
-    const { delivered, num_ack_pending: out } = await farm.jsm.consumers.info('pool', 'normal');
-    const { delivered: notices } = await farm.jsm.consumers.info('render-notices', 'reports');
-    return delivered.consumer_seq > 1 || (out === 0 && notices.consumer_seq > 0);
-  });
-  holder.signal('SIGCONT');
-  await sleep(3000);
-  writeFileSync(farm.path('go'), '');
-  await holder.printed(/Done with long/);
-  await farm.drained('pool');
-  expect([linesOf(farm, 'runs'), await farm.count(DEAD)]).toEqual([['long#1'], 0]);
-});
+test.each([
+  { attempts: 3, lease: '2s', notices: 0 },
+  { attempts: 1, lease: '2s', notices: 0 },
+  // This lease runs out after the restart, so the router hears of it.
+  { attempts: 1, lease: '5s', notices: 1 },
+])(
+  'with attempts: $attempts and lease: $lease, a job runs once through an outage',
+  async ({ attempts, lease, notices }) => {
+    const { farm } = await poolFarm(`lease: ${lease}, attempts: ${attempts}`);
+    const holder = await shellWorker(farm, UNTIL_GO);
+    await farm.publish({ id: 'long' });
+    await until('its record', async () => (await farm.why('long')).host);
+    await shellWorker(farm, 'true');
+    await farm.server.process.stop('SIGTERM');
+    await sleep(2500);
+    // The holder is the last to come back, so the broker gives up on it first.
+    holder.signal('SIGSTOP');
+    await farm.server.start();
+    await farm.reconnected();
+    await until('the lease to run out', async () => {
+      const { delivered, num_ack_pending: out } = await farm.jsm.consumers.info('pool', 'normal');
+      const reports = await farm.jsm.consumers.info('render-notices', 'reports');
+      return delivered.consumer_seq > 1 || (out === 0 && reports.delivered.consumer_seq >= notices);
+    });
+    holder.signal('SIGCONT');
+    await sleep(3000);
+    writeFileSync(farm.path('go'), '');
+    await holder.printed(/Done with long/);
+    await farm.drained('pool');
+    expect([linesOf(farm, 'runs'), await farm.count(DEAD)]).toEqual([['long#1'], 0]);
+  },
+);
 
 test('a job that ends during an outage is acked after it', async () => {
   const { farm } = await poolFarm('lease: 1s');

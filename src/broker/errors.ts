@@ -1,0 +1,33 @@
+import { NoRespondersError, PermissionViolationError, TimeoutError } from '@nats-io/transport-node';
+import { FarmError, UnreachableError } from '../job/errors.ts';
+
+/** The broker answered, but will not have this client. Trying again cannot help. */
+export class NotAdmittedError extends UnreachableError {}
+
+export class PermissionError extends FarmError {
+  constructor({ operation, subject }: PermissionViolationError) {
+    super(
+      `The broker refuses this user the permission to ${operation === 'publish' ? 'publish' : 'subscribe'} to "${subject}". "render-router generate permissions" lists what each role needs.`,
+    );
+  }
+}
+
+export function causeOf(error: unknown): unknown {
+  return error instanceof Error && error.cause ? causeOf(error.cause) : error;
+}
+
+export function isUnanswered(error: unknown): boolean {
+  const cause = causeOf(error);
+  return cause instanceof TimeoutError || cause instanceof NoRespondersError;
+}
+
+/** The client's error in words that say what to do. */
+export function explained(error: unknown): Error {
+  const cause = causeOf(error);
+  if (cause instanceof PermissionViolationError) return new PermissionError(cause);
+  if (cause instanceof TimeoutError) return new UnreachableError('The broker did not answer in time.');
+  if (cause instanceof NoRespondersError) {
+    return new UnreachableError(`Nothing answers on "${cause.subject}": JetStream is off, or the stream is missing.`);
+  }
+  return error instanceof Error ? error : new Error(String(error));
+}

@@ -1,0 +1,43 @@
+import type { RunningJob, StopReason } from './job.ts';
+import { STOP_GRACE_MS } from './outcome.ts';
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** What the handler threw, or undefined if it returned. */
+export type Thrown = { error: unknown } | undefined;
+
+/** One call of the handler. */
+export class HandlerCall {
+  /** Resolves when the handler has ended, or has ignored its signal for too long. */
+  readonly result: Promise<Thrown>;
+  /** Resolves only when the handler has ended. */
+  readonly ended: Promise<void>;
+  private readonly timeout: NodeJS.Timeout;
+  private resolve: (thrown: Thrown) => void = () => {};
+
+  constructor(
+    readonly job: RunningJob,
+    handler: (job: RunningJob) => unknown,
+    timeoutMs: number,
+  ) {
+    this.result = new Promise((resolve) => (this.resolve = resolve));
+    this.timeout = setTimeout(() => this.stop('timeout'), Math.min(timeoutMs, LONGEST_TIMER_MS));
+    this.ended = this.run(handler);
+  }
+
+  stop(reason: StopReason): void {
+    clearTimeout(this.timeout);
+    this.job.stop(reason);
+    setTimeout(() => this.resolve({ error: this.job.signal.reason }), STOP_GRACE_MS).unref();
+  }
+
+  private async run(handler: (job: RunningJob) => unknown): Promise<void> {
+    try {
+      await handler(this.job);
+      this.resolve(undefined);
+    } catch (error) {
+      this.resolve({ error });
+    }
+    clearTimeout(this.timeout);
+  }
+}
