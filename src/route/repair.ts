@@ -8,7 +8,7 @@ import type { Log } from '../job/log.ts';
 const REPORT_FOR_MS = 5 * 60_000;
 
 /** A pass costs a few requests a stream, so a large farm is checked less often. */
-const EVERY_MS = { least: 2000, perStream: 100 };
+const EVERY_MS = { least: 5000, perStream: 100 };
 
 /** Keeps the streams and consumers as the active rules need them, and remembers where they were not. */
 export class Repairer {

@@ -38,6 +38,11 @@ export class RulesPublisher {
     this.hash = hashOf(farm);
   }
 
+  /** Whether its file may yet come into force. */
+  get hasOffer(): boolean {
+    return this.state !== 'settled';
+  }
+
   edited(farm: Farm): void {
     this.candidate = farm;
     this.state = 'edited';

@@ -94,7 +94,7 @@ export class Lead {
         this.countEvents();
         return this.repairer.passIfDue(parts.farm());
       }),
-      whileUp('trim the history', 2000, () => trimHistory(broker, revisions, parts.farm())),
+      whileUp('trim the history', 5000, () => trimHistory(broker, revisions, parts.farm())),
     ]);
     await writer.ledger.flush();
     writer.close();

@@ -32,6 +32,7 @@ export class Router {
   private lead: Lead | undefined;
   private lastHeadAt = -Infinity;
   private lastReadingAt = 0;
+  private headIsSettled = false;
   private draining = false;
 
   constructor(
@@ -80,9 +81,12 @@ export class Router {
       await Promise.all([
         repeat(
           { what: 'apply the routes file', everyMs: TICK_MS, signal, log },
-          () => broker.connected && this.rules.pass(),
+          () => broker.connected && (this.rules.hasOffer || !this.headIsSettled) && this.rules.pass(),
         ),
-        repeat({ what: 'read the rules', everyMs: TICK_MS, signal, log }, () => broker.connected && this.followHead()),
+        repeat(
+          { what: 'read the rules', everyMs: () => (this.lead ? 2 : 1) * TICK_MS, signal, log },
+          () => broker.connected && this.followHead(),
+        ),
       ]);
       await this.lead?.stop();
     } finally {
@@ -109,6 +113,7 @@ export class Router {
 
   private async followHead(): Promise<void> {
     const head = await contest(this.broker, this.revisions, this.id);
+    this.headIsSettled = activeOf(head) !== undefined && head?.pending === undefined;
     if (!head || !activeOf(head)) return;
     const farm = (this.farm = await this.revisions.active(head));
     this.lastHeadAt = performance.now();

@@ -68,7 +68,7 @@ export async function supervise(parts: SupervisionParts, signal: AbortSignal): P
     }),
     every(500, 'expire jobs', () => sweeper.expire()),
     every(
-      () => Math.max(1000, Object.keys(parts.farm().streams).length * 100),
+      () => Math.max(2000, Object.keys(parts.farm().streams).length * 100),
       'look for forgotten jobs',
       () => sweeper.findForgotten(),
     ),
