@@ -3,7 +3,7 @@ import { sleep } from '../broker/loop.ts';
 import type { JobEvent } from '../job/events.ts';
 import type { Priority } from '../job/priority.ts';
 
-const CONFIRM_AFTER_MS = 10;
+const CONFIRM_AFTER_MS = 20;
 
 /**
  * Acks short jobs without waiting. A consumer takes acks in order, so one confirmed ack vouches for those before

@@ -6,7 +6,7 @@ import type { Slot, SlotParts } from './slot.ts';
 /** Redeliveries ring no bell, and on a cluster a job can come just after its bell. */
 const IDLE_LOOKS_MS = [25, 1000];
 /** Enough turns of the microtask queue for a handler that waits for nothing to end. */
-const SETTLING_TURNS = 12;
+const SETTLING_TURNS = 20;
 
 /** A worker's slots, and the loop that fills them. */
 export class Crew {

@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import type { Broker } from '../broker/connect.ts';
 import { Wakeup } from '../broker/loop.ts';
-import { refOf, type Runs } from '../broker/runs.ts';
+import { refOf } from '../broker/runs.ts';
 import { deliveriesOf, type Delivery } from '../broker/wire.ts';
 import { messageOf } from '../job/errors.ts';
 import { expiryReport } from '../job/failure.ts';
@@ -11,6 +11,7 @@ import { duration, printable } from '../job/text.ts';
 import type { NodeHealth } from './backoff.ts';
 import { HandlerCall, type Thrown } from './call.ts';
 import type { Completions } from './completions.ts';
+import type { FirstRuns } from './first-runs.ts';
 import { CannotStartError, CommandExit, PermanentError, RunningJob } from './job.ts';
 import type { Keeper } from './keeper-client.ts';
 import { failedAttempt, type Outcome, timeoutDetail, type Timing } from './outcome.ts';
@@ -20,12 +21,10 @@ import type { Held, SlotTable } from './slot-table.ts';
 
 /** This soon after its pull, a job cannot have lost its lease. */
 const QUICK_MS = 250;
-/** A recreated consumer begins with the jobs that are already running, and calls each a first delivery. */
-const EARLY_DELIVERIES = 2048;
 
 export interface SlotParts {
   broker: Broker;
-  runs: Runs;
+  firstRuns: FirstRuns;
   pinning: Pinning;
   table: SlotTable;
   keeper: Keeper;
@@ -72,8 +71,8 @@ export class Slot {
     const seemsFirst = deliveriesOf(delivery) === 1 && held.job.earlierAttempts === 0;
     if (seemsFirst) table.start(slot, held);
     // Waiting here also lets the jobs that came with this one reach the table before a handler can block.
-    const isUnrecorded = await (seemsFirst && (delivery.consumerSeq > EARLY_DELIVERIES || this.hasNoRecord(held)));
-    const isFirst = isUnrecorded && performance.now() - pulledAt < QUICK_MS;
+    const isFirstRun = await (seemsFirst && this.parts.firstRuns.isFirst(held.job, delivery.consumerSeq));
+    const isFirst = isFirstRun && performance.now() - pulledAt < QUICK_MS;
     if (seemsFirst && !isFirst) table.withdraw(slot);
     const attempt = isFirst ? 1 : await keeper.ask({ kind: 'acquire', slot, held });
     if (attempt === 0) return;
@@ -94,13 +93,6 @@ export class Slot {
     this.report(held, wasOurs ? outcome : undefined, timing, isQuick);
     // A handler that ignores its signal keeps its slot, for as long as the worker takes jobs.
     if (call?.job.stoppedBy && !this.handingBack) await Promise.race([call.ended, this.handedBack.wait()]);
-  }
-
-  private hasNoRecord({ job }: Held): Promise<boolean> {
-    return this.parts.runs.get(job).then(
-      ({ revision }) => revision === 0,
-      () => false,
-    );
   }
 
   private outcomeWithoutRun(waitedMs: number): Outcome | undefined {

@@ -2,7 +2,6 @@ import { type Broker, connectBroker } from '../broker/connect.ts';
 import { explained } from '../broker/errors.ts';
 import { repeat } from '../broker/loop.ts';
 import { type BrokerOptions, withEnvironment } from '../broker/options.ts';
-import { Runs } from '../broker/runs.ts';
 import { UsageError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import { NAME_PATTERN } from '../job/names.ts';
@@ -11,6 +10,7 @@ import type { Rules } from '../rules/decide.ts';
 import { Completions } from './completions.ts';
 import { NodeHealth } from './backoff.ts';
 import { Crew } from './crew.ts';
+import { FirstRuns } from './first-runs.ts';
 import type { Handler, RunningJob } from './job.ts';
 import { Keeper } from './keeper-client.ts';
 import { Pinning } from './pinning.ts';
@@ -67,7 +67,7 @@ class PinnedWorker implements Worker {
     );
     const parts = {
       broker,
-      runs: new Runs(broker),
+      firstRuns: new FirstRuns(broker),
       pinning,
       table,
       log,
