@@ -1,6 +1,14 @@
 import { hash } from 'node:crypto';
 import type { StreamInfo } from '@nats-io/jetstream';
-import { jobIdOf, millisOf, stampOf, type StoredMessage, ticketOf, acceptedMillisOf } from '../job/message.ts';
+import {
+  jobIdOf,
+  journalSeqOf,
+  millisOf,
+  stampOf,
+  type StoredMessage,
+  ticketOf,
+  acceptedMillisOf,
+} from '../job/message.ts';
 import { Bucket, recordIn } from './bucket.ts';
 import type { Broker } from './connect.ts';
 import { forwarded, type Outgoing } from './envelope.ts';
@@ -65,7 +73,7 @@ export async function routingOf(
     const revision = head ? revisionAt(head, job.seq) : active;
     const decision = (await revisions.rules(revision.hash)).decide(job);
     return {
-      ...forwarded(job, decision, { names: broker.names, maxPayload: broker.maxPayload }),
+      ...forwarded(job, decision, broker),
       revision: revision.number,
     };
   };
@@ -168,7 +176,6 @@ export async function locate(
   });
   return [...search.found.values()].toSorted(
     (a, b) =>
-      acceptedMillisOf(a.ticket) - acceptedMillisOf(b.ticket) ||
-      Number.parseInt(a.ticket, 10) - Number.parseInt(b.ticket, 10),
+      acceptedMillisOf(a.ticket) - acceptedMillisOf(b.ticket) || journalSeqOf(a.ticket) - journalSeqOf(b.ticket),
   );
 }

@@ -1,3 +1,4 @@
+import { lastToken } from '../job/subject.ts';
 import type { Broker } from './connect.ts';
 import { sleep } from './loop.ts';
 
@@ -93,7 +94,7 @@ export function workerRoster(broker: Broker, signal: AbortSignal): Roster<Worker
   return new Roster(broker, 'workers', signal, ({ id, host, slots, jobs }, subject) => ({
     id: textOf(id),
     host: textOf(host),
-    stream: subject.slice(subject.lastIndexOf('.') + 1),
+    stream: lastToken(subject),
     slots: typeof slots === 'number' && slots >= 0 ? slots : 1,
     jobs: (Array.isArray(jobs) ? jobs : []).map((job: Record<string, unknown>) => ({
       id: textOf(job.id, 256),

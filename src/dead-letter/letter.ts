@@ -1,5 +1,6 @@
 import { HEADER, headerValue } from '../job/headers.ts';
 import { jobIdOf, millisOf, type StoredMessage } from '../job/message.ts';
+import { lastToken } from '../job/subject.ts';
 
 /** What a dead letter's headers say. */
 export interface Letter {
@@ -15,7 +16,7 @@ export interface Letter {
 }
 
 export function reasonOf({ subject }: StoredMessage): string {
-  return subject.slice(subject.lastIndexOf('.') + 1);
+  return lastToken(subject);
 }
 
 export function letterOf(message: StoredMessage): Letter {

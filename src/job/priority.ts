@@ -1,3 +1,5 @@
+import { lastToken } from './subject.ts';
+
 /** Highest first. Each is also the name of a pinned consumer. */
 export const PRIORITIES = ['high', 'normal', 'low'] as const;
 export type Priority = (typeof PRIORITIES)[number];
@@ -12,6 +14,6 @@ export function priorityOnScale(value: number, scale: number): Priority {
 }
 
 export function priorityOfSubject(subject: string): Priority {
-  const last = subject.slice(subject.lastIndexOf('.') + 1);
+  const last = lastToken(subject);
   return isPriority(last) ? last : 'normal';
 }

@@ -89,9 +89,13 @@ export class Monitor {
     const { broker, openRuns } = this.parts;
     await this.rollCall;
     settingsOf(this.parts.farm(), stream);
-    const runs = openRuns.all().filter(({ job }) => job.stream === stream);
-    const members = this.workers.members().filter((worker) => worker.stream === stream);
-    const { workers, waiting, retrying, paused } = await streamFigures(broker, stream, runs, members);
+
+    const { workers, waiting, retrying, paused } = await streamFigures(
+      broker,
+      stream,
+      openRuns.all(),
+      this.workers.members(),
+    );
     return { workers, waiting: waiting + retrying, paused };
   }
 

@@ -57,15 +57,7 @@ async function streamStatuses({ broker, farm, openRuns, workers }: SampleSources
       )
     : undefined;
   return inParallel(Object.entries(farm.streams), 32, async ([name, { alarms }]) => {
-    const ownWorkers = workers.filter(({ stream }) => stream === name);
-    const figures =
-      runs &&
-      (await streamFigures(
-        broker,
-        name,
-        runs.filter(({ job }) => job.stream === name),
-        ownWorkers,
-      ).catch(() => undefined));
+    const figures = runs && (await streamFigures(broker, name, runs, workers).catch(() => undefined));
     const routes = farm.rules.farm.routes.filter((route) => 'to' in route && route.to === name);
     return {
       name,

@@ -41,13 +41,15 @@ async function priorityCounts(
   };
 }
 
-/** A few requests, however deep the stream is. `runs` and `workers` are this stream's. */
+/** A few requests, however deep the stream is. */
 export async function streamFigures(
   broker: Broker,
   stream: string,
-  runs: Run[],
-  workers: WorkerPresence[],
+  everyRun: Run[],
+  everyWorker: WorkerPresence[],
 ): Promise<StreamFigures> {
+  const runs = everyRun.filter(({ job }) => job.stream === stream);
+  const workers = everyWorker.filter((worker) => worker.stream === stream);
   const consumers = await pinnedConsumers(broker, stream);
   const counts = await Promise.all(
     consumers.map((consumer) =>

@@ -40,12 +40,7 @@ const OTHERS_SHOWN = 20;
 async function waitingFor(broker: Broker, stream: string, workers: WorkerPresence[]): Promise<string> {
   const runs = new OpenRuns(broker);
   await runs.refresh();
-  const pool = await streamFigures(
-    broker,
-    stream,
-    runs.all().filter(({ job }) => job.stream === stream),
-    workers,
-  );
+  const pool = await streamFigures(broker, stream, runs.all(), workers);
   if (pool.paused) return `${stream} to be resumed: it is paused`;
   if (pool.workers === 0) return `a worker: ${stream} has none`;
   return `a free slot: ${stream} has ${count(pool.workers, 'worker')} with ${count(pool.slots, 'slot')}`;

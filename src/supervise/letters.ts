@@ -29,7 +29,7 @@ export function parcelOf(
   };
 }
 
-export function letterOf(
+export function deadLetterFor(
   { broker }: Supervisor,
   job: JobRef,
   message: Pick<StoredMessage, 'header' | 'body'>,
@@ -100,7 +100,7 @@ export async function deadLetterJob(
   run: Run,
 ): Promise<void> {
   const job = refOf(stream, message);
-  const copy = letterOf(supervisor, job, message, report, run);
+  const copy = deadLetterFor(supervisor, job, message, report, run);
   await moveJobs(supervisor, supervisor.broker.names.tierStream(stream), [{ source: message, copy }], () =>
     reportEnd(supervisor, job, copy, report),
   );

@@ -4,7 +4,7 @@ import { type JobRef, refOf } from '../broker/runs.ts';
 import { getMessage } from '../broker/stored.ts';
 import type { FailureReport } from '../job/failure.ts';
 import { printable } from '../job/text.ts';
-import { letterOf, reportEnd } from './letters.ts';
+import { deadLetterFor, reportEnd } from './letters.ts';
 import type { Supervisor } from './parts.ts';
 
 export interface Termination {
@@ -37,7 +37,7 @@ export async function restoreTerminated(
   const ended = `A client ended it with term()${why ? `: ${printable(why, 500)}` : ''}.`;
   const lost = `${ended} The job is lost: message ${seq} of ${source} is no longer in the history.`;
   const report: FailureReport = { reason: 'failed', detail: accepted ? ended : lost, attempt: deliveries };
-  const letter = letterOf(supervisor, job, message, report, undefined, !accepted);
+  const letter = deadLetterFor(supervisor, job, message, report, undefined, !accepted);
   await writer.writeSome(letter.stream, [letter]);
   if (!accepted) log.error({ stream, seq }, lost);
   reportEnd(supervisor, job, letter, report, accepted ? undefined : 'lost');

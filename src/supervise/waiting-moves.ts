@@ -10,7 +10,7 @@ import { getMessage, scan } from '../broker/stored.ts';
 import { expiryReport } from '../job/failure.ts';
 import { acceptedMillisOf, type StoredMessage } from '../job/message.ts';
 import { Refusal } from '../job/reasons.ts';
-import { letterOf, noteArrivals, parcelOf, reportEnd } from './letters.ts';
+import { deadLetterFor, noteArrivals, parcelOf, reportEnd } from './letters.ts';
 import type { Supervisor } from './parts.ts';
 import { claimStream, moveKey, releaseStream } from './pause.ts';
 
@@ -161,7 +161,9 @@ export class WaitingMoves {
     if ('ttlMs' in plan) {
       const report = expiryReport(plan.ttlMs);
       return (job, message) =>
-        acceptedMillisOf(job.ticket) < plan.acceptedBefore ? letterOf(supervisor, job, message, report) : undefined;
+        acceptedMillisOf(job.ticket) < plan.acceptedBefore
+          ? deadLetterFor(supervisor, job, message, report)
+          : undefined;
     }
     const rules = await supervisor.revisions.rules(plan.rules);
     return (job, message) => {
