@@ -49,10 +49,30 @@ export class BatchPublisher {
    * Sends messages for one stream. Resolves with the sequence of the last that was stored: duplicates are skipped,
    * but a single duplicate gives its first copy's. After a failure, any of them may be stored.
    */
-  publish(messages: readonly Addressed[]): Promise<number> {
+  async publish(messages: readonly Addressed[]): Promise<number> {
+    if (!this.broker.connected) throw new Error('the connection to the broker is down');
+    const id = this.idPrefix + (this.batches++).toString(36);
+    const size = messages.length;
+    // `join` gives one flat string, where a template would give a tree to be walked for each message.
+    const prefix = [this.inbox, id, ACK_EVERY, 'fail.'].join('.');
+    let number = 0;
+    for (const message of messages) {
+      const operation = ++number === size ? '.2.$FI' : number === 1 ? '.0.$FI' : '.1.$FI';
+      const reply = size === 1 ? `${this.inbox}.${id}.one` : prefix + number + operation;
+      publishBytes(this.broker.nc, message.subject, message, reply);
+    }
+    return this.confirmation(id, size);
+  }
+
+  close(): void {
+    this.broker.off('down', this.onDown);
+    this.subscription.unsubscribe();
+    this.onDown();
+  }
+
+  /** These closures must not see the messages: a Map's discarded tables would keep them until a full collection. */
+  private confirmation(id: string, size: number): Promise<number> {
     return new Promise((resolve, reject) => {
-      if (!this.broker.connected) throw new Error('the connection to the broker is down');
-      const id = this.idPrefix + (this.batches++).toString(36);
       const settle = (result: number | Error): void => {
         clearTimeout(timer);
         this.open.delete(id);
@@ -60,26 +80,8 @@ export class BatchPublisher {
         else resolve(result);
       };
       const timer = setTimeout(() => settle(new Error('the stream did not answer')), SILENCE_MS);
-      const size = messages.length;
       this.open.set(id, { size, timer, settle });
-      const prefix = `${this.inbox}.${id}.${ACK_EVERY}.fail.`;
-      let number = 0;
-      for (const message of messages) {
-        const operation = ++number === size ? '.2.$FI' : number === 1 ? '.0.$FI' : '.1.$FI';
-        publishBytes(
-          this.broker.nc,
-          message.subject,
-          message,
-          size === 1 ? `${this.inbox}.${id}.one` : prefix + number + operation,
-        );
-      }
     });
-  }
-
-  close(): void {
-    this.broker.off('down', this.onDown);
-    this.subscription.unsubscribe();
-    this.onDown();
   }
 
   private receive(message: Msg): void {

@@ -3,9 +3,10 @@ import { type JetStreamClient, type JetStreamManager, jetstreamManager } from '@
 import {
   AuthorizationError,
   connect,
-  createInbox,
   deadline,
+  type Msg,
   type NatsConnection,
+  nuid,
   PermissionViolationError,
 } from '@nats-io/transport-node';
 import { FarmError, messageOf, UnreachableError, UsageError } from '../job/errors.ts';
@@ -21,6 +22,11 @@ interface BrokerEvents {
   down: [];
   up: [];
   refused: [PermissionError];
+}
+
+async function respond(message: Msg, pending: unknown): Promise<void> {
+  const answer = await pending;
+  if (answer !== undefined) message.respond(JSON.stringify(answer));
 }
 
 /** A connection to one farm that reconnects for ever. */
@@ -56,7 +62,8 @@ export class Broker extends EventEmitter<BrokerEvents> {
   }
 
   newInbox(): string {
-    return createInbox(this.inboxPrefix);
+    // Shorter than the client's own, since every confirmation carries it.
+    return `${this.inboxPrefix}.${nuid.next().slice(-10)}`;
   }
 
   /** Sends JSON and returns the answer, or undefined when nobody gives one. */
@@ -71,7 +78,8 @@ export class Broker extends EventEmitter<BrokerEvents> {
 
   /** Sends JSON, unconfirmed. */
   tell(subject: string, news: unknown): void {
-    if (this.connected) this.nc.publish(subject, JSON.stringify(news));
+    // The client would allocate the bytes of a string, where Buffer takes them from a pool.
+    if (this.connected) this.nc.publish(subject, Buffer.from(JSON.stringify(news)));
   }
 
   publishEvent(event: JobEvent): void {
@@ -93,12 +101,12 @@ export class Broker extends EventEmitter<BrokerEvents> {
     const subscription = this.nc.subscribe(subject, {
       callback: (error, message) => {
         if (error) return;
-        const handle = async (): Promise<void> => {
-          const answer = await listener(message.data.length > 0 ? message.json() : {}, message.subject);
-          if (answer !== undefined) message.respond(JSON.stringify(answer));
-        };
-        // Anyone may publish here, so a message that makes no sense is dropped.
-        handle().catch(() => {});
+        try {
+          const answer = listener(JSON.parse(message.string() || '{}') as Record<string, unknown>, message.subject);
+          if (answer !== undefined) respond(message, answer).catch(() => {});
+        } catch {
+          // Anyone may publish here, so a message that makes no sense is dropped.
+        }
       },
     });
     signal.addEventListener('abort', () => subscription.unsubscribe(), { once: true });

@@ -7,6 +7,7 @@ import {
   type Headers,
   headerValue,
   MAX_HEADER_BYTES,
+  toWire,
 } from '../job/headers.ts';
 import { type JobBytes, stampOf, type StoredMessage } from '../job/message.ts';
 import type { Names } from '../job/names.ts';
@@ -60,9 +61,16 @@ export function fits(lines: string, body: Uint8Array, { maxPayload }: Limits): b
   return headerBytes <= MAX_HEADER_BYTES && headerBytes + body.length <= maxPayload;
 }
 
+/** Each join of two strings costs for every job, so the fixed parts are joined beforehand. */
+const BEFORE = {
+  messageId: [HEADER.messageId, ': '].join(''),
+  jobId: ['\r\n', HEADER.jobId, ': '].join(''),
+  route: ['\r\n', HEADER.route, ': '].join(''),
+};
+
 function addedLines({ messageId, jobId, route, lines }: Parcel): string {
-  const routeLine = route === undefined ? '' : headerLine(HEADER.route, route);
-  return `${HEADER.messageId}: ${messageId}\r\n${headerLine(HEADER.jobId, jobId)}${routeLine}${lines}`;
+  const ids = BEFORE.messageId + messageId + BEFORE.jobId + toWire(jobId);
+  return `${route === undefined ? ids : ids + BEFORE.route + toWire(route)}\r\n${lines}`;
 }
 
 /** A body or headers that do not fit beside the reason go to the overflow stream, and the letter names them. */

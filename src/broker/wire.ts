@@ -1,5 +1,7 @@
 import { type Msg, MsgHdrsImpl, type NatsConnection } from '@nats-io/transport-node';
 import type { JobBytes, StoredMessage } from '../job/message.ts';
+import { tokenStart } from '../job/subject.ts';
+import { digitsAt } from '../job/text.ts';
 
 /**
  * The client's header class throws on some blocks that the broker accepts, rewrites bytes that are not UTF-8, and
@@ -45,28 +47,31 @@ export interface Delivery extends StoredMessage {
   /** Where acks go: `$JS.ACK.….<deliveries>.<seq>.<consumer seq>.<time>.<pending>`. */
   readonly reply: string;
   readonly consumerSeq: number;
+  /** Messages that wait behind it. */
+  readonly pending: number;
 }
 
 export function deliveryOf(message: Msg, reply: string): Delivery {
   const { subject } = message;
   const { header, body } = bytesOf(message, Buffer.byteLength(subject));
-  const afterTime = reply.lastIndexOf('.');
-  const afterConsumerSeq = reply.lastIndexOf('.', afterTime - 1);
-  const afterSeq = reply.lastIndexOf('.', afterConsumerSeq - 1);
+  const pending = tokenStart(reply, reply.length);
+  const time = tokenStart(reply, pending - 1);
+  const consumerSeq = tokenStart(reply, time - 1);
   return {
     subject,
     header,
     body,
     reply,
-    seq: Number(reply.slice(reply.lastIndexOf('.', afterSeq - 1) + 1, afterSeq)),
-    consumerSeq: Number(reply.slice(afterSeq + 1, afterConsumerSeq)),
-    time: reply.slice(afterConsumerSeq + 1, afterTime),
+    seq: digitsAt(reply, tokenStart(reply, consumerSeq - 1), consumerSeq - 1),
+    consumerSeq: digitsAt(reply, consumerSeq, time - 1),
+    time: reply.slice(time, pending - 1),
+    pending: digitsAt(reply, pending, reply.length),
   };
 }
 
 /** How often the broker has handed out this message, this time included. */
 export function deliveriesOf({ reply }: Pick<Delivery, 'reply'>): number {
-  let at = reply.length;
-  for (let token = 0; token < 5; token++) at = reply.lastIndexOf('.', at - 1);
-  return Number.parseInt(reply.slice(at + 1), 10);
+  let end = reply.length;
+  for (let token = 0; token < 4; token++) end = tokenStart(reply, end) - 1;
+  return digitsAt(reply, tokenStart(reply, end), end);
 }

@@ -44,7 +44,7 @@ function targetsOf({ sources }: Edit, { headers, json }: Content): Source[] {
     'header' in source ? !/^(?:nats|render)-/.test(source.header) : json !== undefined,
   );
   const present = usable.filter((source) =>
-    'header' in source ? headers.values.has(source.header) : valueAtPath(json, source.path) !== undefined,
+    'header' in source ? headers.valuesOf(source.header) !== undefined : valueAtPath(json, source.path) !== undefined,
   );
   const fallback = usable.find((source) => 'path' in source) ?? usable[0];
   return present.length > 0 ? present : fallback ? [fallback] : [];

@@ -28,7 +28,7 @@ export const MAX_HEADER_BYTES = 65_535;
 export const EMPTY_BLOCK_BYTES = PREAMBLE.length + 2;
 
 const NOT_ASCII = /[\u0080-\uffff]/;
-const LINE = /([!-9;-~]+):([^\r\n]*)\r\n/y;
+const LINE = /[!-9;-~]+:[^\r\n]*\r\n/y;
 const RESERVED = /^(?:nats|render)-/;
 
 function fromWire(value: string): string {
@@ -36,8 +36,12 @@ function fromWire(value: string): string {
 }
 
 /** `value` must hold no line break: pass users' text through `printable` first. */
+export function toWire(value: string): string {
+  return NOT_ASCII.test(value) ? Buffer.from(value).toString('latin1') : value;
+}
+
 export function headerLine(name: string, value: string): string {
-  return `${name}: ${NOT_ASCII.test(value) ? Buffer.from(value).toString('latin1') : value}\r\n`;
+  return `${name}: ${toWire(value)}\r\n`;
 }
 
 /** Lines for the entries that have a value. */
@@ -55,45 +59,58 @@ export function isValidHeader(name: string, value: string): boolean {
   return /^[!-9;-~]+$/.test(name) && !/[\r\n]/.test(value);
 }
 
+const LINE_STARTS = new Map<string, string>();
+
 /** Finds the last header of exactly this name without parsing the rest: for headers that we or the broker wrote. */
 export function headerValue(block: string, name: string): string | undefined {
-  const at = block.lastIndexOf(`\r\n${name}:`);
+  let lineStart = LINE_STARTS.get(name);
+  if (lineStart === undefined) LINE_STARTS.set(name, (lineStart = ['\r\n', name, ':'].join('')));
+  const at = block.lastIndexOf(lineStart);
   if (at < 0) return undefined;
   const start = at + name.length + 3;
   return fromWire(block.slice(start, block.indexOf('\r\n', start))).trim();
 }
 
-export interface Headers {
-  /** Values by lower-case name. */
-  readonly values: ReadonlyMap<string, readonly string[]>;
+/** A header block, read in one pass. */
+export class Headers {
   /** The lines that travel with the job: all but `Nats-*` and `Render-*`. */
-  readonly ownLines: string;
-  /** The first line that is not a header, if any. */
-  readonly unreadable?: string;
+  readonly ownLines: string = '';
+  /** The first line that is not a header, if any. Then none counts. */
+  readonly unreadable: string | undefined;
+  /** A list, since a job has so few headers that building a Map would cost more than searching them. */
+  private readonly entries: { name: string; value: string }[] = [];
+
+  constructor(block: string) {
+    if (block === '') return;
+    let at = block.indexOf('\r\n') + 2;
+    if (!block.startsWith('NATS/1.0') || at < 2) this.unreadable = fromWire(block);
+    while (at < block.length - 2 && this.unreadable === undefined) {
+      LINE.lastIndex = at;
+      if (LINE.test(block)) {
+        const [colon, end] = [block.indexOf(':', at), LINE.lastIndex];
+        const name = block.slice(at, colon).toLowerCase();
+        this.entries.push({ name, value: block.slice(colon + 1, end - 2) });
+        if (!RESERVED.test(name)) this.ownLines += block.slice(at, end);
+        at = end;
+      } else {
+        this.unreadable = fromWire(block.slice(at).split('\r\n', 1).join(''));
+        [this.entries, this.ownLines] = [[], ''];
+      }
+    }
+  }
+
+  /** The values under a name in lower case, if there are any. */
+  valuesOf(name: string): string[] | undefined {
+    let values: string[] | undefined;
+    for (const entry of this.entries) if (entry.name === name) (values ??= []).push(fromWire(entry.value).trim());
+    return values;
+  }
 }
 
-const NO_HEADERS: Headers = { values: new Map(), ownLines: '' };
+const NO_HEADERS = new Headers('');
 
 export function parseHeaders(block: string): Headers {
-  if (block === '') return NO_HEADERS;
-  const values = new Map<string, string[]>();
-  let ownLines = '';
-  let at = block.indexOf('\r\n') + 2;
-  if (!block.startsWith('NATS/1.0') || at < 2) return { ...NO_HEADERS, unreadable: fromWire(block) };
-  while (at < block.length - 2) {
-    LINE.lastIndex = at;
-    const [line, name, value] = LINE.exec(block) ?? [];
-    if (line === undefined || name === undefined || value === undefined) {
-      return { ...NO_HEADERS, unreadable: fromWire(block.slice(at).split('\r\n', 1).join('')) };
-    }
-    const key = name.toLowerCase();
-    const earlier = values.get(key);
-    if (earlier) earlier.push(fromWire(value).trim());
-    else values.set(key, [fromWire(value).trim()]);
-    if (!RESERVED.test(key)) ownLines += line;
-    at += line.length;
-  }
-  return { values, ownLines };
+  return block === '' ? NO_HEADERS : new Headers(block);
 }
 
 /** The submitter's own headers under the names that it wrote. Repeated ones are joined with commas. */

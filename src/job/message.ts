@@ -1,4 +1,5 @@
 import { HEADER, headerValue } from './headers.ts';
+import { digitsAt } from './text.ts';
 
 /** A job as a submitter sent it. */
 export interface JobBytes {
@@ -35,10 +36,13 @@ export function journalSeqOf(ticket: string): number {
   return Number.parseInt(ticket, 10);
 }
 
+/** The digits of a time that are finer than a millisecond. */
+const NANOS_DIGITS = 6;
+
 export function millisOf(time: string): number {
-  return Number(time.slice(0, -6));
+  return digitsAt(time, 0, time.length - NANOS_DIGITS);
 }
 
 export function acceptedMillisOf(ticket: string): number {
-  return millisOf(ticket.slice(ticket.indexOf('-') + 1));
+  return digitsAt(ticket, ticket.indexOf('-') + 1, ticket.length - NANOS_DIGITS);
 }

@@ -16,6 +16,8 @@ export class Names {
   readonly stateBucket: string;
   readonly runsBucket: string;
   readonly submit: string;
+  /** Built once, since the router needs one for every job. */
+  private readonly jobSubjects = new Map<string, Partial<Record<Priority | '*', string>>>();
 
   constructor(readonly namespace: string) {
     this.incoming = `${namespace}-incoming`;
@@ -44,7 +46,9 @@ export class Names {
   }
 
   jobs(stream: string, priority: Priority | '*'): string {
-    return `${this.namespace}.jobs.${stream}.${priority}`;
+    let subjects = this.jobSubjects.get(stream);
+    if (!subjects) this.jobSubjects.set(stream, (subjects = {}));
+    return (subjects[priority] ??= `${this.namespace}.jobs.${stream}.${priority}`);
   }
 
   dead(reason: Reason | '*'): string {

@@ -31,7 +31,7 @@ export function listOf(names: readonly string[], most = 30): string {
 
 /** As `toLocaleString`, whose first call alone takes 10 ms. */
 export function grouped(whole: number): string {
-  return String(whole).replace(/\B(?=(?:\d{3})+$)/g, ',');
+  return whole < 1000 ? String(whole) : String(whole).replace(/\B(?=(?:\d{3})+$)/g, ',');
 }
 
 export function count(amount: number, noun: string): string {
@@ -54,6 +54,13 @@ const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
 export function parseDecimal(text: string): number | undefined {
   const value = DECIMAL.test(text) ? Number(text) : NaN;
   return Number.isFinite(value) ? value : undefined;
+}
+
+/** The whole number in `text` from `start` up to `end`, which must all be digits. Several times as fast as `Number`. */
+export function digitsAt(text: string, start: number, end: number): number {
+  let value = 0;
+  for (let at = start; at < end; at++) value = value * 10 + text.charCodeAt(at) - 48;
+  return value;
 }
 
 export function size(bytes: number): string {

@@ -1,4 +1,4 @@
-import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
 import type { Outgoing } from '../broker/envelope.ts';
 import type { ActiveFarm } from '../broker/revisions.ts';
 import type { RouterPresence } from '../broker/roster.ts';
@@ -7,6 +7,7 @@ import { isReason, type Reason, REASONS } from '../job/reasons.ts';
 import type { FarmStatus } from '../monitor/status.ts';
 import { METRICS } from './catalog.ts';
 import { FarmGauges } from './farm-gauges.ts';
+import { Histogram } from './histogram.ts';
 import { JobOutcomes } from './job-outcomes.ts';
 
 const DELAY_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 600];
@@ -16,11 +17,7 @@ export class Metrics {
   private readonly registers = [this.registry];
   private readonly routedJobs = new Counter({ ...METRICS.routed, registers: this.registers });
   private readonly deadLettered = new Counter({ ...METRICS.deadLettered, registers: this.registers });
-  private readonly delay = new Histogram({
-    ...METRICS.routingDelay,
-    buckets: DELAY_BUCKETS,
-    registers: this.registers,
-  });
+  private readonly delay = new Histogram(METRICS.routingDelay, DELAY_BUCKETS, this.registry).addSeries();
   private readonly lead = new Gauge({ ...METRICS.lead, registers: this.registers });
   private readonly revision = new Gauge({ ...METRICS.revision, registers: this.registers });
   private readonly fileInForce = new Gauge({ ...METRICS.fileInForce, registers: this.registers });

@@ -48,7 +48,7 @@ export function readContent(job: JobBytes): Content {
     const rule = 'A name is ASCII with no spaces, and a value has no line breaks.';
     return malformed(headers, `The header line ${quote(headers.unreadable)} cannot be read. ${rule}`);
   }
-  if (!isJsonType(headers.values.get('content-type')?.[0]))
+  if (!isJsonType(headers.valuesOf('content-type')?.[0]))
     return { headers, text: '', json: undefined, malformed: undefined };
 
   const text = decodeText(job.body);
@@ -78,6 +78,15 @@ export function valueAtPath(json: unknown, path: readonly string[]): unknown {
   return value;
 }
 
+/** This runs on every key of a job that lacks a field, so most are ruled out by their length or first letter. */
+function looksLike(found: string, wanted: string): boolean {
+  if (found.length < wanted.length) return false;
+  const [first, firstWanted] = [found.charCodeAt(0), wanted.charCodeAt(0)];
+  if (first > 32 && first < 128 && firstWanted < 128 && (first | 32) !== (firstWanted | 32)) return false;
+  const key = found.trim();
+  return key.length === wanted.length && key.toLowerCase() === wanted.toLowerCase();
+}
+
 /** A key on the way to `path` that is missing as written but present in another letter case or with blanks. */
 export function miswrittenKey(json: unknown, path: readonly string[]): { found: string; wanted: string } | undefined {
   let value = json;
@@ -85,10 +94,7 @@ export function miswrittenKey(json: unknown, path: readonly string[]): { found: 
     if (!isContainer(value)) return undefined;
     const next = memberOf(value, wanted);
     if (next === undefined && !Array.isArray(value)) {
-      for (const found in value) {
-        const key = found.trim();
-        if (key.length === wanted.length && key.toLowerCase() === wanted.toLowerCase()) return { found, wanted };
-      }
+      for (const found in value) if (looksLike(found, wanted)) return { found, wanted };
     }
     value = next;
   }

@@ -42,7 +42,7 @@ export function asType(value: unknown, type: FieldType): FieldValue | undefined 
 /** What one source holds. `null` and blank text are absent. */
 export function readSource(content: Content, source: Source, type: FieldType): unknown {
   if ('header' in source) {
-    const values = content.headers.values.get(source.header);
+    const values = content.headers.valuesOf(source.header);
     return (type === 'list' ? values?.join(',') : values?.[0]) || undefined;
   }
   const value = valueAtPath(content.json, source.path);
@@ -86,14 +86,15 @@ export function readField(content: Content, name: string, field: Field): FieldVa
 }
 
 export function readId(content: Content, field: Field): string | Refusal | undefined {
-  const id = content.headers.values.get('render-replay-of')?.[0] || firstPresent(content, 'id', field);
+  const id = content.headers.valuesOf('render-replay-of')?.[0] || firstPresent(content, 'id', field);
   if (id === undefined || id instanceof Refusal) return id;
   if (typeof id === 'string' && id.length <= MAX_ID_LENGTH && !/[\p{Cc}\p{Cs}]/u.test(id)) return id;
   return new Refusal('invalid-field', `id must be one line of at most ${MAX_ID_LENGTH} characters, not ${quote(id)}.`);
 }
 
 export function asPriority(value: FieldValue | undefined, scale: number): Priority | Refusal {
-  const text = value === undefined ? 'normal' : String(value).toLowerCase();
+  if (value === undefined) return 'normal';
+  const text = String(value).toLowerCase();
   if (isPriority(text)) return text;
   const number = parseDecimal(text);
   if (number !== undefined && number >= 0 && number <= scale) return priorityOnScale(number, scale);

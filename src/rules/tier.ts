@@ -23,7 +23,7 @@ export class TierReader {
     let stamp: string | undefined;
     let stampSource: Source | undefined;
     for (const source of this.field.from) {
-      const repeats = 'header' in source ? content.headers.values.get(source.header) : undefined;
+      const repeats = 'header' in source ? content.headers.valuesOf(source.header) : undefined;
       for (let index = 0; index < (repeats?.length ?? 1); index++) {
         const found = repeats ? repeats[index] || undefined : readSource(content, source, 'string');
         if (found === undefined) continue;
@@ -44,6 +44,7 @@ export class TierReader {
     }
     if (stamp === undefined) return this.whenAbsent(content);
     return (
+      this.byLowerCase.get(stamp) ??
       this.byLowerCase.get(stamp.toLowerCase()) ??
       new Refusal(
         'unknown-tier',

@@ -114,10 +114,7 @@ export class Lead {
     const { broker, metrics } = this.parts;
     for (const stream of Object.keys(this.parts.farm().streams).filter((name) => !this.counted.has(name))) {
       this.counted.add(stream);
-      metrics.outcomes.expect(stream);
-      broker.listen(broker.names.event(stream, '*'), this.ended.signal, (event) =>
-        metrics.outcomes.count(stream, event),
-      );
+      broker.listen(broker.names.event(stream, '*'), this.ended.signal, metrics.outcomes.counterFor(stream));
     }
   }
 }

@@ -1,7 +1,7 @@
 import { hash, randomUUID } from 'node:crypto';
 import { forwarded, type Limits, tooLarge } from '../broker/envelope.ts';
 import { FarmError, UsageError } from '../job/errors.ts';
-import { HEADER, headerBlock, headerLine, isValidHeader } from '../job/headers.ts';
+import { HEADER, headerBlock, headerLine, isValidHeader, MAX_HEADER_BYTES } from '../job/headers.ts';
 import type { JobBytes } from '../job/message.ts';
 import type { Priority } from '../job/priority.ts';
 import { type Reason, Refusal } from '../job/reasons.ts';
@@ -42,6 +42,7 @@ export class JobRefusedError extends FarmError {
 
 /** More than the router can add to a job. */
 const ROOM_FOR_HEADERS = 4096;
+const WIDEST_STAMP = { subject: '', seq: Number.MAX_SAFE_INTEGER, time: '0'.repeat(19) };
 
 function headerFor(field: 'tier' | 'priority', { farm }: Rules): string {
   const sources = farm.fields[field]?.from ?? [];
@@ -53,7 +54,7 @@ function headerFor(field: 'tier' | 'priority', { farm }: Rules): string {
 }
 
 /** In a fixed order, so that the same headers always give the same message id. */
-export function headerLinesFor({ tier, priority, headers }: SubmitOptions, rules: Rules): string {
+function headerLinesFor({ tier, priority, headers }: SubmitOptions, rules: Rules): string {
   const entries = Object.entries(headers ?? {});
   if (tier !== undefined) entries.push([headerFor('tier', rules), tier]);
   if (priority !== undefined) entries.push([headerFor('priority', rules), String(priority)]);
@@ -67,27 +68,49 @@ export function headerLinesFor({ tier, priority, headers }: SubmitOptions, rules
   return lines.toSorted().join('');
 }
 
-export function draftJob(
-  input: JobInput,
-  lines: string,
-  again: boolean,
-  rules: Rules,
-  limits: Limits,
-): { job: JobBytes; placement: Placement } | JobRefusedError {
-  const body =
-    input instanceof Uint8Array ? input : Buffer.from(typeof input === 'string' ? input : JSON.stringify(input));
-  const content = lines === '' ? body : Buffer.concat([Buffer.from(lines, 'latin1'), Buffer.from('\r\n'), body]);
-  const messageId = hash('sha256', again ? randomUUID() : content).slice(0, 24);
-  const job = { header: headerBlock(`${HEADER.messageId}: ${messageId}\r\n${lines}`), body };
-  const mayNotFit = job.header.length + body.length > Math.min(limits.maxPayload, 65_535) - ROOM_FOR_HEADERS;
-  const refuse = ({ reason, detail }: Refusal): JobRefusedError => new JobRefusedError(reason, detail);
-  if (job.header.length + body.length > limits.maxPayload) return refuse(tooLarge(job, limits.maxPayload));
+export function bodyOf(input: JobInput): Uint8Array {
+  return input instanceof Uint8Array ? input : Buffer.from(typeof input === 'string' ? input : JSON.stringify(input));
+}
 
-  const decision = rules.decide(job);
-  const { outcome, id } = decision;
-  if (outcome instanceof Refusal) return refuse(outcome);
-  const widest = { subject: '', seq: Number.MAX_SAFE_INTEGER, time: '0'.repeat(19) };
-  if (mayNotFit && forwarded({ ...job, ...widest }, decision, limits).destination !== outcome.stream)
-    return refuse(tooLarge(job, limits.maxPayload));
-  return { job, placement: { id: id ?? '', stream: outcome.stream, route: outcome.route, priority: outcome.priority } };
+export interface Draft extends Placement {
+  job: JobBytes;
+}
+
+const refused = ({ reason, detail }: Refusal): JobRefusedError => new JobRefusedError(reason, detail);
+
+/** Makes jobs of bodies that share their options, and checks each against one revision of the rules. */
+export class Drafter {
+  private readonly lines: string;
+  private readonly hashedFirst: Buffer | undefined;
+
+  constructor(
+    private readonly options: SubmitOptions,
+    private readonly rules: Rules,
+    private readonly limits: Limits,
+  ) {
+    this.lines = headerLinesFor(options, rules);
+    this.hashedFirst = this.lines === '' ? undefined : Buffer.from(`${this.lines}\r\n`, 'latin1');
+  }
+
+  draft(body: Uint8Array): Draft | JobRefusedError {
+    const { limits } = this;
+    const { maxPayload } = limits;
+    const job = { header: headerBlock(`${HEADER.messageId}: ${this.messageIdOf(body)}\r\n${this.lines}`), body };
+    const bytes = job.header.length + body.length;
+    if (bytes > maxPayload) return refused(tooLarge(job, maxPayload));
+
+    const decision = this.rules.decide(job);
+    const { outcome, id = '' } = decision;
+    if (outcome instanceof Refusal) return refused(outcome);
+    const mayNotFit = bytes > Math.min(maxPayload, MAX_HEADER_BYTES) - ROOM_FOR_HEADERS;
+    if (mayNotFit && forwarded({ ...job, ...WIDEST_STAMP }, decision, limits).destination !== outcome.stream)
+      return refused(tooLarge(job, maxPayload));
+    return { job, id, stream: outcome.stream, route: outcome.route, priority: outcome.priority };
+  }
+
+  private messageIdOf(body: Uint8Array): string {
+    const { hashedFirst, options } = this;
+    const content = options.again ? randomUUID() : hashedFirst ? Buffer.concat([hashedFirst, body]) : body;
+    return hash('sha256', content).slice(0, 24);
+  }
 }

@@ -7,27 +7,20 @@ import { Revisions } from '../broker/revisions.ts';
 import { getMessage } from '../broker/stored.ts';
 import { FarmError } from '../job/errors.ts';
 import { stampOf } from '../job/message.ts';
-import { count } from '../job/text.ts';
 import type { Rules } from '../rules/decide.ts';
-import { ConfirmedPublisher, type Stored } from './confirmed.ts';
+import { chunksOf } from './chunks.ts';
+import { ConfirmedPublisher } from './confirmed.ts';
 import {
-  draftJob,
-  headerLinesFor,
+  bodyOf,
+  type Draft,
+  Drafter,
   type JobInput,
   JobRefusedError,
   type Placement,
   type SubmitOptions,
 } from './draft.ts';
+import { type Receipt, receiptOf } from './receipt.ts';
 import { type JobEnd, waitForEnds, type WaitOptions } from './wait.ts';
-
-/** The broker has stored the job. */
-export interface Receipt extends Placement, Stored {
-  /** Live workers and waiting jobs of its stream. Undefined when no router answers. */
-  workers: number | undefined;
-  waiting: number | undefined;
-  /** Why the job will not start soon, if that is known. */
-  warning: string | undefined;
-}
 
 export interface Submitter {
   /** Checks the job against the active rules and stores it. Rejects with a `JobRefusedError` if they refuse it. */
@@ -44,13 +37,13 @@ export interface Submitter {
 
 /** A steady flow of jobs never waits for the rules or a pool's figures, but a job after a lull does. */
 const AGE_MS = { fresh: 500, usable: 2000, rulesThatRefuse: 100 };
-/** Jobs read ahead of their confirmations by `submitAll`. */
-const CHUNK = 256;
+const CHUNKS_IN_FLIGHT = 4;
 
-function warningOf(stream: string, pool: PoolState | undefined): string | undefined {
-  if (!pool) return `accepted for ${stream}, but no router answers`;
-  if (pool.workers > 0 && !pool.paused) return undefined;
-  return `accepted for ${stream}: ${pool.paused ? 'paused' : count(pool.workers, 'worker')}, ${pool.waiting} waiting`;
+type Pools = Map<string, PoolState | Error | undefined>;
+
+function sole<Result>([result]: (Result | Error)[]): Result {
+  if (result instanceof Error) throw result;
+  return result as Result;
 }
 
 export class FarmSubmitter implements Submitter {
@@ -80,42 +73,32 @@ export class FarmSubmitter implements Submitter {
   }
 
   async check(input: JobInput, options: SubmitOptions = {}): Promise<Placement> {
-    return (await this.draft(input, options)).placement;
+    const { job: _, ...placement } = sole(await this.draft([bodyOf(input)], options));
+    return placement;
   }
 
-  async submit(input: JobInput, options: SubmitOptions = {}): Promise<Receipt> {
+  async submit(input: JobInput, options?: SubmitOptions): Promise<Receipt> {
+    return sole(await this.submitAll([input], options));
+  }
+
+  async submitAll(inputs: Iterable<JobInput>, options: SubmitOptions = {}): Promise<(Receipt | Error)[]> {
+    const chunks: Promise<(Receipt | Error)[]>[] = [];
     this.underWay++;
     try {
-      const { job, placement } = await this.draft(input, options);
-      // Asked before the job is sent, so that the count is sure not to hold it yet.
-      const pool = await this.poolOf(placement.stream).get(AGE_MS.fresh, AGE_MS.usable);
-      const { seq, duplicate } = await this.publisher.publish(job);
-      if (pool && !duplicate) pool.waiting++;
-      const { stream, route, priority } = placement;
-      const id = placement.id || (await this.generatedId(seq));
-      return {
-        id,
-        stream,
-        route,
-        priority,
-        seq,
-        duplicate,
-        workers: pool?.workers,
-        waiting: pool?.waiting,
-        warning: duplicate ? undefined : warningOf(stream, pool),
-      };
+      for (const bodies of chunksOf(inputs)) {
+        if (chunks.length >= CHUNKS_IN_FLIGHT) await chunks.at(-CHUNKS_IN_FLIGHT);
+        const drafts = await this.draft(bodies, options);
+        // Asked before the jobs are sent, so that the counts are sure not to hold them yet.
+        chunks.push(this.store(drafts, await this.poolsOf(drafts)));
+      }
+      return (await Promise.all(chunks)).flat();
+    } catch (error) {
+      // The caller's iterator threw. What it gave before is still seen through.
+      await Promise.allSettled(chunks);
+      throw error;
     } finally {
       if (--this.underWay === 0) this.onIdle?.();
     }
-  }
-
-  async submitAll(inputs: Iterable<JobInput>, options?: SubmitOptions): Promise<(Receipt | Error)[]> {
-    const results: Promise<Receipt | Error>[] = [];
-    for (const input of inputs) {
-      results.push(this.submit(input, options).catch(explained));
-      if (results.length % CHUNK === 0) await results.at(-CHUNK);
-    }
-    return Promise.all(results);
   }
 
   wait(receipts: readonly (Pick<Receipt, 'id' | 'seq'> | Error)[], options: WaitOptions = {}): Promise<JobEnd[]> {
@@ -128,29 +111,69 @@ export class FarmSubmitter implements Submitter {
     await this.broker.close();
   }
 
-  private async draft(input: JobInput, options: SubmitOptions): Promise<Exclude<ReturnType<typeof draftJob>, Error>> {
-    const draftBy = (rules: Rules) =>
-      draftJob(input, headerLinesFor(options, rules), options.again ?? false, rules, this.broker);
-    let drafted = draftBy(await this.rules.get(AGE_MS.fresh, AGE_MS.usable));
-    if (drafted instanceof JobRefusedError) drafted = draftBy(await this.rules.get(AGE_MS.rulesThatRefuse));
-    if (drafted instanceof JobRefusedError) throw drafted;
-    return drafted;
+  /** A job is refused only by rules that were read just now. */
+  private async draft(bodies: (Uint8Array | Error)[], options: SubmitOptions): Promise<(Draft | Error)[]> {
+    const draftBy = (rules: Rules): (Draft | Error)[] => {
+      const drafter = new Drafter(options, rules, this.broker);
+      return bodies.map((body) => (body instanceof Error ? body : drafter.draft(body)));
+    };
+    try {
+      const rules = await this.rules.get(AGE_MS.fresh, AGE_MS.usable);
+      const drafts = draftBy(rules);
+      if (!drafts.some((draft) => draft instanceof JobRefusedError)) return drafts;
+      const newest = await this.rules.get(AGE_MS.rulesThatRefuse);
+      return newest === rules ? drafts : draftBy(newest);
+    } catch (error) {
+      return bodies.map(() => explained(error));
+    }
   }
 
-  private poolOf(stream: string): Recent<PoolState | undefined> {
-    let pool = this.pools.get(stream);
-    if (!pool)
-      this.pools.set(
-        stream,
-        (pool = new Recent(() => this.broker.ask<PoolState>(this.broker.names.ask('pool'), { stream }, 1000))),
-      );
-    return pool;
+  private async poolsOf(drafts: (Draft | Error)[]): Promise<Pools> {
+    const asked = new Map<string, Promise<PoolState | undefined>>();
+    for (const draft of drafts) {
+      if (!(draft instanceof Error) && !asked.has(draft.stream)) asked.set(draft.stream, this.poolOf(draft.stream));
+    }
+    const pools: Pools = new Map();
+    await Promise.all([...asked].map(async ([stream, pool]) => pools.set(stream, await pool.catch(explained))));
+    return pools;
+  }
+
+  private poolOf(stream: string): Promise<PoolState | undefined> {
+    const { broker, pools } = this;
+    const pool =
+      pools.get(stream) ?? new Recent(() => broker.ask<PoolState>(broker.names.ask('pool'), { stream }, 1000));
+    pools.set(stream, pool);
+    return pool.get(AGE_MS.fresh, AGE_MS.usable);
+  }
+
+  private async store(drafts: (Draft | Error)[], pools: Pools): Promise<(Receipt | Error)[]> {
+    const results: (Receipt | Error)[] = [];
+    let open = drafts.length;
+    await new Promise<void>((resolve) => {
+      const settle = (index: number, result: Receipt | Error): void => {
+        results[index] = result;
+        if (--open === 0) resolve();
+      };
+      for (const [index, draft] of drafts.entries()) {
+        const pool = draft instanceof Error ? draft : pools.get(draft.stream);
+        if (pool instanceof Error) settle(index, pool);
+        else if (!(draft instanceof Error))
+          this.publisher.publish(draft.job, (stored) =>
+            settle(index, stored instanceof Error ? stored : receiptOf(draft, stored, pool)),
+          );
+      }
+    });
+    const lacksId = (result: Receipt | Error): result is Receipt => !(result instanceof Error) && result.id === '';
+    if (!results.some(lacksId)) return results;
+    return Promise.all(
+      results.map(async (result) => (lacksId(result) ? this.withId(result).catch(explained) : result)),
+    );
   }
 
   /** Only on a farm whose `id` is not read from `Nats-Msg-Id`, for a job with no id of its own. */
-  private async generatedId(seq: number): Promise<string> {
-    const stored = await getMessage(this.broker, this.broker.names.incoming, { seq });
-    return stored ? stampOf(stored) : '';
+  private async withId(receipt: Receipt): Promise<Receipt> {
+    const stored = await getMessage(this.broker, this.broker.names.incoming, { seq: receipt.seq });
+    return { ...receipt, id: stored ? stampOf(stored) : '' };
   }
 }
 

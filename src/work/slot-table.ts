@@ -1,4 +1,5 @@
 import type { JobRef } from '../broker/runs.ts';
+import type { Priority } from '../job/priority.ts';
 
 /** A delivered job, without its bytes. */
 export interface Held {
@@ -9,8 +10,8 @@ export interface Held {
 }
 
 const [EMPTY, STARTED, ADOPTED] = [0, 1, 2];
-/** A slot's header is its state and the length of its text (int32 each), then its start time (float64). */
-const HEADER_BYTES = 16;
+/** A slot's header is its state and the length of its text (int32 each), then its start time and sequence (float64). */
+const HEADER_BYTES = 24;
 const SLOT_BYTES = 4096;
 
 /**
@@ -19,12 +20,12 @@ const SLOT_BYTES = 4096;
  */
 export class SlotTable {
   private readonly words: Int32Array;
-  private readonly times: Float64Array;
+  private readonly doubles: Float64Array;
   private readonly bytes: Buffer;
 
   constructor(readonly memory: SharedArrayBuffer) {
     this.words = new Int32Array(memory);
-    this.times = new Float64Array(memory);
+    this.doubles = new Float64Array(memory);
     this.bytes = Buffer.from(memory);
   }
 
@@ -36,10 +37,13 @@ export class SlotTable {
     return this.memory.byteLength / SLOT_BYTES;
   }
 
-  start(slot: number, held: Held): void {
+  /** For a job at its very first attempt. */
+  start(slot: number, { job, reply, startedAt }: Held): void {
     const at = slot * SLOT_BYTES;
-    this.words[at / 4 + 1] = this.bytes.write(JSON.stringify(held), at + HEADER_BYTES, SLOT_BYTES - HEADER_BYTES);
-    this.times[at / 8 + 1] = held.startedAt;
+    const text = `${reply} ${job.stream} ${job.priority} ${job.time} ${job.ticket} ${job.id}`;
+    this.words[at / 4 + 1] = this.bytes.write(text, at + HEADER_BYTES, SLOT_BYTES - HEADER_BYTES);
+    this.doubles[at / 8 + 1] = startedAt;
+    this.doubles[at / 8 + 2] = job.seq;
     Atomics.store(this.words, at / 4, STARTED);
   }
 
@@ -51,9 +55,22 @@ export class SlotTable {
   /** Takes over the slot's job, if it started before `time` and has not been taken over yet. */
   adopt(slot: number, time: number): Held | undefined {
     const at = slot * SLOT_BYTES;
-    if ((this.times[at / 8 + 1] ?? 0) > time) return undefined;
+    if ((this.doubles[at / 8 + 1] ?? 0) > time) return undefined;
     if (Atomics.compareExchange(this.words, at / 4, STARTED, ADOPTED) !== STARTED) return undefined;
     const end = at + HEADER_BYTES + (this.words[at / 4 + 1] ?? 0);
-    return JSON.parse(this.bytes.toString('utf8', at + HEADER_BYTES, end)) as Held;
+    const [reply = '', stream = '', priority, stored = '', ticket = '', ...id] = this.bytes
+      .toString('utf8', at + HEADER_BYTES, end)
+      .split(' ');
+    const [startedAt = 0, seq = 0] = this.doubles.subarray(at / 8 + 1, at / 8 + 3);
+    const job = {
+      stream,
+      seq,
+      time: stored,
+      id: id.join(' '),
+      ticket,
+      priority: priority as Priority,
+      earlierAttempts: 0,
+    };
+    return { job, reply, startedAt };
   }
 }

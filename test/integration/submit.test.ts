@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { DEAD, TIER_STREAMS } from '../support/farm.ts';
 import { EXACTLY_ONCE, numbered, openFarm, runningFarm, tally } from '../support/fixture.ts';
@@ -97,6 +98,30 @@ test('the library refuses bad jobs, and stores the others once and in order thro
   expect((await sending).filter((receipt) => receipt instanceof Error || receipt.duplicate)).toEqual([]);
   await farm.routed();
   expect(tally(await farm.ids(...TIER_STREAMS), numbered(40_000))).toEqual(EXACTLY_ONCE);
+});
+
+test('after a stall, the answer to a job that was sent twice confirms no other', async () => {
+  const { farm } = await runningFarm();
+  const submitter = await librarySubmitter(farm);
+  await submitter.submit({ id: 'first', tier: 'cpu' });
+  farm.server.process.signal('SIGSTOP');
+  const sending = submitter.submitAll(numbered(1000).map((id) => ({ id, tier: 'cpu' })));
+  // The stall is the fault under test, and outlasts the submitter's patience.
+  await sleep(3000);
+  farm.server.process.signal('SIGCONT');
+  expect(await sending).toMatchObject(numbered(1000).map((id, index) => ({ id, seq: index + 2, duplicate: false })));
+});
+
+test('a batch may be any iterable, and a value that is not JSON fails alone', async () => {
+  const { farm } = await runningFarm();
+  const submitter = await librarySubmitter(farm);
+  function* frames() {
+    const job = { tier: 'cpu', id: '' };
+    for (job.id of ['a', 'b']) yield job;
+    yield { tier: 'cpu', seed: 1n };
+  }
+  expect(await submitter.submitAll(frames())).toMatchObject([{ id: 'a' }, { id: 'b' }, expect.any(TypeError)]);
+  expect(await submitter.submitAll([])).toEqual([]);
 });
 
 test('a broker that no router has set up is named as such', async () => {
