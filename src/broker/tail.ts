@@ -1,16 +1,29 @@
 import { AckPolicy, DeliverPolicy } from '@nats-io/jetstream';
 import { type Msg, nanos, nuid, type Subscription } from '@nats-io/transport-node';
+import { headerValue } from '../job/headers.ts';
 import type { Broker } from './connect.ts';
 import { Wakeup } from './loop.ts';
+import { ifPresent } from './stored.ts';
 import { bytesOf, type Delivery, deliveryOf, sizeOf, statusOf } from './wire.ts';
 
-const PULL = { messages: 512, bytes: 1024 * 1024, expiresMs: 20_000, heartbeatMs: 1000 };
+const PULL = { messages: 256, bytes: 1024 * 1024, expiresMs: 20_000, heartbeatMs: 1000 };
 const SILENT_BEATS_ALLOWED = 2;
+const DESCRIPTION = 'render-router reads here, and keeps its place elsewhere';
+
+export class TailRemoved extends Error {}
+
+/** Once this resolves, no tail that was open on `stream` is handed another message. That holds on a single server. */
+export async function removeTails({ jsm }: Broker, stream: string): Promise<void> {
+  const tails: string[] = [];
+  for await (const { name, config } of jsm.consumers.list(stream))
+    if (config.description === DESCRIPTION) tails.push(name);
+  await Promise.all(tails.map((name) => ifPresent(jsm.consumers.delete(stream, name))));
+}
 
 /**
  * Follows a stream in order, on a consumer of its own that takes no acks: the caller keeps its place.
- * It has one pull open at a time, and opens the next once the caller has room. It fails, for good, on a gap, a
- * disconnect, a deleted consumer or silence.
+ * It pulls while the caller has room: one pull at a time, or two in a backlog, so that the broker never waits for the
+ * next. It fails, for good, on a gap, a disconnect, a deleted consumer or silence.
  */
 export class Tail {
   private readonly name = nuid.next().slice(-10);
@@ -20,8 +33,9 @@ export class Tail {
   private watchdog: NodeJS.Timeout | undefined;
   private received: Delivery[] = [];
   private receivedBytes = 0;
-  private pull: { inbox: string; messages: number; bytes: number } | undefined;
-  private pulls = 0;
+  /** What the open pulls may still bring. The broker says how much was left of a pull that it ends. */
+  private askedBytes = 0;
+  private hasBacklog = false;
   private consumerSeq = 0;
   private silentBeats = 0;
   private failure: Error | undefined;
@@ -34,12 +48,11 @@ export class Tail {
     this.inbox = broker.newInbox();
   }
 
-  /** Returns how many messages are already waiting. */
-  async open(fromSeq: number): Promise<number> {
+  async open(fromSeq: number): Promise<void> {
     this.broker.on('down', this.onDown);
-    const info = await this.broker.jsm.consumers.add(this.stream, {
+    await this.broker.jsm.consumers.add(this.stream, {
       name: this.name,
-      description: 'render-router reads here, and keeps its place elsewhere',
+      description: DESCRIPTION,
       ack_policy: AckPolicy.None,
       deliver_policy: DeliverPolicy.StartSequence,
       opt_start_seq: fromSeq,
@@ -48,14 +61,13 @@ export class Tail {
       inactive_threshold: nanos(10_000),
     });
     if (this.failure) throw this.failure;
-    this.subscription = this.broker.nc.subscribe(`${this.inbox}.*`, {
+    this.subscription = this.broker.nc.subscribe(this.inbox, {
       callback: (error, message) => (error ? this.fail(error) : this.receive(message)),
     });
     this.watchdog = setInterval(() => {
-      if (this.pull && ++this.silentBeats > SILENT_BEATS_ALLOWED)
+      if (this.askedBytes > 0 && ++this.silentBeats > SILENT_BEATS_ALLOWED)
         this.fail(new Error(`${this.stream} has gone silent.`));
     }, PULL.heartbeatMs);
-    return info.num_pending;
   }
 
   /** Everything that has arrived since the last call: at least one message. */
@@ -90,9 +102,10 @@ export class Tail {
   }
 
   private pullIfRoom(): void {
-    if (this.pull || this.failure || this.received.length > PULL.messages || this.receivedBytes > PULL.bytes) return;
     const bytes = Math.max(PULL.bytes, this.broker.maxPayload * 2);
-    this.pull = { inbox: `${this.inbox}.${++this.pulls}`, messages: PULL.messages, bytes };
+    if (this.askedBytes > (this.hasBacklog ? bytes : 0) || this.failure) return;
+    if (this.received.length > PULL.messages || this.receivedBytes > PULL.bytes) return;
+    this.askedBytes += bytes;
     this.silentBeats = 0;
     const request = {
       batch: PULL.messages,
@@ -101,13 +114,8 @@ export class Tail {
       idle_heartbeat: nanos(PULL.heartbeatMs),
     };
     this.broker.nc.publish(`$JS.API.CONSUMER.MSG.NEXT.${this.stream}.${this.name}`, JSON.stringify(request), {
-      reply: this.pull.inbox,
+      reply: this.inbox,
     });
-  }
-
-  private endPull(): void {
-    this.pull = undefined;
-    this.pullIfRoom();
   }
 
   private receive(message: Msg): void {
@@ -119,19 +127,24 @@ export class Tail {
     const size = sizeOf(message);
     this.received.push(delivery);
     this.receivedBytes += size;
+    this.askedBytes -= size;
+    this.hasBacklog = delivery.pending > 0;
     this.arrival.wake();
-    if (this.pull && (--this.pull.messages === 0 || (this.pull.bytes -= size) <= 0)) this.endPull();
   }
 
   private receiveStatus(message: Msg): void {
-    if (message.subject !== this.pull?.inbox) return;
     const { header } = bytesOf(message);
     const status = statusOf(header);
     if (status === 100) {
       // Without this, a lost last delivery would stay unnoticed until the next one.
-      const sent = Number(message.headers?.get('Nats-Last-Consumer'));
+      const sent = Number(headerValue(header, 'Nats-Last-Consumer'));
       if (sent > this.consumerSeq) this.fail(new Error('A delivery went missing.'));
-    } else if (status === 408 || /MaxBytes|Batch Completed/.test(header)) this.endPull();
-    else this.fail(new Error(`Reading ${this.stream} ended: ${header.split('\r\n', 1).join('').slice(9)}.`));
+    } else if (status === 408 || /MaxBytes|Batch Completed/.test(header)) {
+      this.askedBytes -= Number(headerValue(header, 'Nats-Pending-Bytes') ?? 0);
+      this.pullIfRoom();
+    } else {
+      const why = `Reading ${this.stream} ended: ${header.split('\r\n', 1).join('').slice(9)}.`;
+      this.fail(status === 503 || header.includes('Consumer Deleted') ? new TailRemoved(why) : new Error(why));
+    }
   }
 }

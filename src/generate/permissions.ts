@@ -32,7 +32,7 @@ function router(names: Names, tiers: string[]): Grant {
         [names.incoming, names.notices, ...tiers],
       ),
       ...api(['CONSUMER.DURABLE.CREATE.%.*'], [names.notices]),
-      ...api(['CONSUMER.DELETE.%.*'], [names.incoming]),
+      ...api(['CONSUMER.LIST.%', 'CONSUMER.DELETE.%.*'], [names.incoming]),
       ...api(['CONSUMER.PAUSE.%.*'], tiers),
       ...acks(names.notices),
     ],

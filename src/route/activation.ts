@@ -1,14 +1,22 @@
 import type { Broker } from '../broker/connect.ts';
 import { activeOf, hashOf, type Head, type Revisions } from '../broker/revisions.ts';
+import { removeTails } from '../broker/tail.ts';
 import type { Farm } from '../rules/farm.ts';
 
+/** A cluster may confirm that a consumer is deleted while a server that is cut off still runs it. */
+export async function activationRemovesTails(broker: Broker): Promise<boolean> {
+  return !(await broker.jsm.streams.info(broker.names.incoming)).cluster?.name;
+}
+
 /**
- * Gives pending rules their first sequence: the one after the incoming stream's last. A router that received a
- * later job must then see either the pending rules or the result, so all agree on which rules decide it.
+ * Gives pending rules their first sequence: the one after the incoming stream's last. A router that reads the head
+ * after receiving a later job sees either the pending rules or the result, so all agree on which rules decide it.
+ * On a single server, it can receive such a job only on a new tail, and need not read the head for each batch.
  */
 export async function settlePending(broker: Broker, revisions: Revisions): Promise<Head | undefined> {
   return revisions.update(async (head) => {
     if (head?.pending === undefined) return undefined;
+    if (await activationRemovesTails(broker)) await removeTails(broker, broker.names.incoming);
     const { created, state } = await broker.jsm.streams.info(broker.names.incoming);
     const previous = activeOf(head);
     const kept = created === head.journal ? head.revisions : [];

@@ -9,13 +9,10 @@ import type { Writer } from '../broker/writer.ts';
 import { messageOf } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import type { StoredMessage } from '../job/message.ts';
-import { settlePending } from './activation.ts';
+import { DecidingHead } from './deciding-head.ts';
 import { Lane, type LaneEvents, WINDOW } from './lane.ts';
 
 const RETRY_MS = 500;
-const HEAD_SERVES_MS = 200;
-/** A batch this large suggests a backlog behind it. */
-const BACKLOG_BATCH = 256;
 
 export interface ForwarderParts {
   broker: Broker;
@@ -38,16 +35,15 @@ export class Forwarder {
   private readonly ended = new AbortController();
   private readonly tail: Tail;
   private position: Pick<StoredMessage, 'seq' | 'time'>;
-  private head: Head | undefined;
-  private headCovers = { seq: 0, until: 0 };
+  private readonly head: DecidingHead;
   private readonly laneEvents: LaneEvents;
-  reading = false;
 
   constructor(
     private readonly parts: ForwarderParts,
     private readonly start: Progress,
   ) {
     this.tail = new Tail(parts.broker, parts.broker.names.incoming);
+    this.head = new DecidingHead(parts, start.journal);
     this.position = { seq: start.through, time: start.time };
     this.laneEvents = {
       confirmed: (jobs) => parts.onRouted(jobs),
@@ -70,19 +66,18 @@ export class Forwarder {
   }
 
   /** Runs until `signal` or a failure, then finishes the writes that it has begun. */
-  async run(signal: AbortSignal): Promise<void> {
+  async run(signal: AbortSignal, onReading: () => void): Promise<void> {
     const stop = (): void => this.tail.close();
     signal.addEventListener('abort', stop);
     try {
-      this.head = await this.currentHead();
       await this.tail.open(this.start.through + 1);
-      this.reading = true;
+      await this.head.tailOpened();
+      onReading();
       for (const lane of this.lanes.values()) void this.catchUp(lane);
       while (!signal.aborted) await this.forwardBatch();
     } catch (error) {
       if (!signal.aborted) throw error;
     } finally {
-      this.reading = false;
       signal.removeEventListener('abort', stop);
       this.ended.abort();
       this.tail.close();
@@ -91,36 +86,14 @@ export class Forwarder {
   }
 
   private async forwardBatch(): Promise<void> {
-    const batch = await this.tail.next();
     while (this.isFull()) await this.room.wait();
-    const jobs = await this.place(batch, await this.headFor(batch));
+    const batch = await this.tail.next();
+    const last = batch.at(-1);
+    if (!last) return;
+    const jobs = await this.place(batch, await this.head.through(last));
     for (const job of jobs) (this.lanes.get(job.stream) ?? this.laneOf(job.stream, 0)).receive(job);
-    this.position = batch.at(-1) ?? this.position;
+    this.position = last;
     for (const lane of this.lanes.values()) void lane.flush();
-  }
-
-  /**
-   * A head that was read after a job was stored names the revision that decides it. In a backlog, one read thus serves
-   * many batches. It is still repeated now and then, so that a router that has lost the lead finds out.
-   */
-  private async headFor(batch: StoredMessage[]): Promise<Head> {
-    const { broker } = this.parts;
-    const last = batch.at(-1)?.seq ?? 0;
-    if (this.head && last <= this.headCovers.seq && performance.now() < this.headCovers.until) return this.head;
-    const until = performance.now() + HEAD_SERVES_MS;
-    const seq =
-      batch.length < BACKLOG_BATCH ? last : (await broker.jsm.streams.info(broker.names.incoming)).state.last_seq;
-    this.head = await this.currentHead();
-    this.headCovers = { seq, until };
-    return this.head;
-  }
-
-  private async currentHead(): Promise<Head> {
-    const { broker, revisions, term } = this.parts;
-    const head = await settlePending(broker, revisions);
-    if (head?.lead?.term !== term) throw new Error('Another router leads now.');
-    if (head.journal !== this.start.journal) throw new Error('The incoming stream was recreated.');
-    return head;
   }
 
   private async place(batch: StoredMessage[], head: Head): Promise<Outgoing[]> {
@@ -180,7 +153,7 @@ export class Forwarder {
   /** Whether the lane got all its jobs up to where the forwarder was when this began. */
   private async feed(lane: Lane): Promise<boolean> {
     const { broker } = this.parts;
-    const { head, position } = this;
+    const [head, position] = [this.head.latest, this.position];
     if (!head) return false;
     for await (const page of scan(broker, broker.names.incoming, { from: lane.offeredThrough + 1, to: position.seq })) {
       const jobs = await this.place(page, head);

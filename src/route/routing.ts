@@ -1,5 +1,7 @@
 import { repeat, sleep, Wakeup } from '../broker/loop.ts';
 import { type Progress, PROGRESS_KEY, readProgress } from '../broker/progress.ts';
+import { TailRemoved } from '../broker/tail.ts';
+import { activationRemovesTails } from './activation.ts';
 import { Forwarder, type ForwarderParts } from './forwarder.ts';
 import { resumePoint } from './resume.ts';
 
@@ -8,6 +10,7 @@ const IDLE_CHECKPOINT_MS = 1000;
 
 /** Routing for one term as the lead: forwarders one after another, and the record of how far they came. */
 export class Routing {
+  reading = false;
   private forwarder: Forwarder | undefined;
   private readonly moved = new Wakeup();
   private recorded = { text: '', revision: 0 };
@@ -17,10 +20,6 @@ export class Routing {
     private readonly parts: ForwarderParts,
     private readonly inherited: Progress | undefined,
   ) {}
-
-  get reading(): boolean {
-    return this.forwarder?.reading ?? false;
-  }
 
   progress(): Progress | undefined {
     return this.forwarder?.progress();
@@ -44,26 +43,33 @@ export class Routing {
     await Promise.allSettled([this.checkpoint(), writer.ledger.flush()]);
   }
 
+  /** An activation may remove the tail, which is no failure: the next forwarder starts at once. */
   private async forward(signal: AbortSignal): Promise<void> {
-    const { broker, revisions, log } = this.parts;
     try {
-      const start = await resumePoint(
-        broker,
-        revisions,
-        this.progress() ?? (await readProgress(revisions.bucket)) ?? this.inherited,
-        log,
-      );
-      const onRouted: ForwarderParts['onRouted'] = (jobs) => {
-        this.parts.onRouted(jobs);
-        this.moved.wake();
-      };
-      this.forwarder = new Forwarder({ ...this.parts, onRouted }, start);
-      this.recorded.text = '';
-      await this.forwarder.run(signal);
+      while (!signal.aborted) {
+        await this.runForwarder(signal).catch(async (error: unknown) => {
+          if (!(error instanceof TailRemoved && (await activationRemovesTails(this.parts.broker)))) throw error;
+        });
+      }
     } catch (error) {
       this.parts.onRefusal();
       throw error;
+    } finally {
+      this.reading = false;
     }
+  }
+
+  private async runForwarder(signal: AbortSignal): Promise<void> {
+    const { broker, revisions, log } = this.parts;
+    const saved = this.progress() ?? (await readProgress(revisions.bucket)) ?? this.inherited;
+    const start = await resumePoint(broker, revisions, saved, log);
+    const onRouted: ForwarderParts['onRouted'] = (jobs) => {
+      this.parts.onRouted(jobs);
+      this.moved.wake();
+    };
+    this.forwarder = new Forwarder({ ...this.parts, onRouted }, start);
+    this.recorded.text = '';
+    await this.forwarder.run(signal, () => (this.reading = true));
   }
 
   /** Compare-and-set, so that a former lead that wakes up cannot set the record back. False when there is nothing to record. */

@@ -33,6 +33,24 @@ test('a job is routed by the rules in force when it was accepted', async () => {
   expect([await farm.ids('a'), await farm.ids('b')]).toEqual([['early'], ['late']]);
 });
 
+test.each([false, true])(
+  "a busy lead follows a standby's edit from its very first job (cluster: %s)",
+  async (cluster) => {
+    const { farm, router: lead } = await runningFarm({ routes: sendingTo('a'), cluster });
+    const file = farm.writeRoutes(sendingTo('a'), farm.path('standby.yaml'));
+    await farm.startRouter('--routes', file);
+    farm.writeRoutes(sendingTo('b'), file);
+    let sent = 0;
+    const send = () => farm.publish(job(`job-${sent++}`));
+    while ((await farm.state('head')).revisions.length < 2 && sent < 50_000) await send();
+    for (let more = 0; more < 100; more++) await send();
+    await farm.routed();
+    const before = (await farm.state('head')).revisions[1].from - 1;
+    expect([await farm.ids('a'), await farm.ids('b')]).toEqual([numbered(before), numbered(sent).slice(before)]);
+    expect(lead.output).not.toContain('Cannot route');
+  },
+);
+
 test('edits by rename, in place and by ConfigMap swap come into force', async () => {
   const farm = await openFarm();
   const mount = (version: string, stream: string) => {

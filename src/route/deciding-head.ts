@@ -1,0 +1,52 @@
+import type { Broker } from '../broker/connect.ts';
+import type { Head, Revisions } from '../broker/revisions.ts';
+import type { Delivery } from '../broker/wire.ts';
+import { activationRemovesTails, settlePending } from './activation.ts';
+
+/** Well within the time that a standby waits for a silent lead, so a router that has lost the lead finds out. */
+const SERVES_MS = 1000;
+/** With this many jobs waiting, it pays to ask how far they reach. */
+const BACKLOG = 1024;
+
+/**
+ * The head by which the jobs of one tail are decided: one that was read after they were stored, or, where an
+ * activation removes every tail, after the tail was opened.
+ */
+export class DecidingHead {
+  private known: { head: Head; throughSeq: number; until: number } | undefined;
+  private servesWholeTail = false;
+
+  constructor(
+    private readonly parts: { broker: Broker; revisions: Revisions; term: string },
+    private readonly journal: string,
+  ) {}
+
+  /** It decides every job that has been decided so far. */
+  get latest(): Head | undefined {
+    return this.known?.head;
+  }
+
+  async tailOpened(): Promise<void> {
+    this.servesWholeTail = await activationRemovesTails(this.parts.broker);
+    await this.read(0);
+  }
+
+  /** For the jobs up to `last`. In a backlog, one read serves many batches. */
+  async through(last: Delivery): Promise<Head> {
+    const { known } = this;
+    if (known && last.seq <= known.throughSeq && performance.now() < known.until) return known.head;
+    if (this.servesWholeTail || last.pending < BACKLOG) return this.read(last.seq);
+    const { broker } = this.parts;
+    return this.read((await broker.jsm.streams.info(broker.names.incoming)).state.last_seq);
+  }
+
+  private async read(storedThrough: number): Promise<Head> {
+    const { broker, revisions, term } = this.parts;
+    const until = performance.now() + SERVES_MS;
+    const head = await settlePending(broker, revisions);
+    if (head?.lead?.term !== term) throw new Error('Another router leads now.');
+    if (head.journal !== this.journal) throw new Error('The incoming stream was recreated.');
+    this.known = { head, throughSeq: this.servesWholeTail ? Infinity : storedThrough, until };
+    return head;
+  }
+}
