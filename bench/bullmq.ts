@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Queue, Worker } from 'bullmq';
 import { freePort, Process } from '../test/support/process.ts';
-import { library, printRates } from './library.ts';
+import { library, printRates, secondsToSubmit, WARM_UP_JOBS } from './library.ts';
 import { inTurn, secondsFor } from './measure.ts';
 import { condaPrograms } from './peers.ts';
 import { withFarm } from './sides.ts';
@@ -35,20 +35,13 @@ async function workRate(
 
 function ourQueue(count: number, concurrency: number) {
   return withFarm({}, async (farm) => {
-    await farm.startRouter();
-    const submitter = await library.createSubmitter({ server: farm.url });
-    const jobs = jobsOf(count);
-    const seconds = await secondsFor(async () => {
-      await submitter.submitAll(jobs);
-      await farm.holds(count, 'render-thumbnails');
-    });
-    await submitter.close();
+    const seconds = await secondsToSubmit(farm, jobsOf(count));
     const worked = await workRate(count, (handle) =>
       library.createWorker({
         server: farm.url,
         stream: 'render-thumbnails',
         concurrency,
-        handler: (job) => handle(job.json<any>().frame),
+        handler: async (job) => handle(job.json<any>().frame),
       }),
     );
     return { added: count / seconds, worked };
@@ -69,9 +62,12 @@ async function bullQueue(count: number, concurrency: number) {
       data,
       opts: { priority: 1 + (data.frame % 3), removeOnComplete: true },
     }));
-    const seconds = await secondsFor(async () => {
-      for (let start = 0; start < count; start += 1000) await queue.addBulk(jobs.slice(start, start + 1000));
-    });
+    const add = async (end: number) => {
+      for (let start = 0; start < end; start += 1000) await queue.addBulk(jobs.slice(start, start + 1000));
+    };
+    await add(WARM_UP_JOBS);
+    await queue.drain();
+    const seconds = await secondsFor(() => add(count));
     await queue.close();
     const worked = await workRate(
       count,

@@ -1,10 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TIER_STREAMS } from '../test/support/farm.ts';
+import { checkArrivedOnce } from './drain.ts';
 import { jobOf } from './jobs.ts';
 import { inTurn, median, pairedRatio, quantile } from './measure.ts';
 import { baseline, ours, type Side, withFarm } from './sides.ts';
 
-const [WARM_UP, JOBS] = [2000, 6000];
+const JOBS = 20_000;
+/** Jobs by number, one each millisecond. In its first seconds, Node is still compiling the router. */
+const SPANS = { 'seconds 2 to 6': [2000, 6000], 'seconds 10 to 20': [10_000, JOBS] };
 
 const millisOf = (timestamp: string) =>
   Date.parse(`${timestamp.slice(0, 19)}Z`) + Number(`0${timestamp.slice(19, -1)}`) * 1000;
@@ -25,10 +28,10 @@ function delays(side: Side) {
     for (const stream of TIER_STREAMS) {
       await farm.each(stream, ({ body, headers }) => {
         const { frame } = JSON.parse(body.toString());
-        if (frame >= WARM_UP) found.push(millisOf(headers.last('Nats-Time-Stamp')) - sentAt[frame]);
+        found[frame] = millisOf(headers.last('Nats-Time-Stamp')) - sentAt[frame];
       });
     }
-    if (found.length !== JOBS - WARM_UP) throw new Error('Not every job arrived once');
+    await checkArrivedOnce(farm, TIER_STREAMS, JOBS);
     return found;
   });
 }
@@ -36,10 +39,13 @@ function delays(side: Side) {
 export async function latency() {
   console.log('\nDelay from publish to tier stream, at 1,000 jobs/s');
   const runs = await inTurn({ ours: () => delays(ours), go: () => delays(baseline('pool')) });
-  for (const share of [0.5, 0.99]) {
-    const [mine, theirs] = [runs.ours, runs.go].map((rounds) => rounds.map((values) => quantile(values, share)));
-    console.log(
-      `  p${share * 100}: ${median(mine).toFixed(2)} ms; Go baseline ${median(theirs).toFixed(2)} ms; ratio ${pairedRatio(mine, theirs)}`,
-    );
+  for (const [span, [from, to]] of Object.entries(SPANS)) {
+    for (const share of [0.5, 0.99]) {
+      const [mine, theirs] = [runs.ours, runs.go].map((rounds) =>
+        rounds.map((values) => quantile(values.slice(from, to), share)),
+      );
+      const both = `${median(mine).toFixed(2)} ms; Go baseline ${median(theirs).toFixed(2)} ms`;
+      console.log(`  ${span}, p${share * 100}: ${both}; ratio ${pairedRatio(mine, theirs)}`);
+    }
   }
 }

@@ -6,7 +6,7 @@ import { TIER_STREAMS } from '../test/support/farm.ts';
 import { freePort, Process, until } from '../test/support/process.ts';
 import { checkArrivedOnce } from './drain.ts';
 import { jobOf } from './jobs.ts';
-import { library, printRates } from './library.ts';
+import { printRates, secondsToSubmit, WARM_UP_JOBS } from './library.ts';
 import { inTurn, secondsFor } from './measure.ts';
 import { condaPrograms } from './peers.ts';
 import { withFarm } from './sides.ts';
@@ -17,13 +17,7 @@ const TIERS = ['cpu', 'gpu', 'gpu-xl'];
 
 function throughRouter(jobs: string[]) {
   return withFarm({}, async (farm) => {
-    await farm.startRouter();
-    const submitter = await library.createSubmitter({ server: farm.url });
-    const seconds = await secondsFor(async () => {
-      await submitter.submitAll(jobs);
-      await farm.holds(JOBS, ...TIER_STREAMS);
-    });
-    await submitter.close();
+    const seconds = await secondsToSubmit(farm, jobs);
     await checkArrivedOnce(farm, TIER_STREAMS, JOBS);
     return JOBS / seconds;
   });
@@ -49,19 +43,22 @@ async function throughExchange(connection: ChannelModel, type: string, jobs: str
             { persistent: true, headers: { tier: TIERS[sent++ % 3] } },
             (error) => {
               if (error) fail(error);
-              else if (++confirmed === JOBS) done();
-              else if (sent < JOBS) send();
+              else if (++confirmed === jobs.length) done();
+              else if (sent < jobs.length) send();
             },
           );
         for (let opened = 0; opened < IN_FLIGHT; opened++) send();
       }),
   );
   for (const tier of TIERS) {
-    await until(`${tier} to hold its jobs`, async () => (await channel.checkQueue(tier)).messageCount === JOBS / 3);
+    await until(
+      `${tier} to hold its jobs`,
+      async () => (await channel.checkQueue(tier)).messageCount === jobs.length / 3,
+    );
     await channel.deleteQueue(tier);
   }
   await channel.close();
-  return JOBS / seconds;
+  return jobs.length / seconds;
 }
 
 export async function submitting() {
@@ -88,6 +85,7 @@ export async function submitting() {
   try {
     const connection = await until('RabbitMQ', () => connect(`amqp://127.0.0.1:${port}`), 120_000);
     const jobs = Array.from({ length: JOBS }, (_, index) => jobOf(index));
+    for (const type of ['classic', 'quorum']) await throughExchange(connection, type, jobs.slice(0, WARM_UP_JOBS));
     printRates(
       await inTurn({
         'render-router': () => throughRouter(jobs),
