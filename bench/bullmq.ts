@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Queue, Worker } from 'bullmq';
 import { freePort, Process } from '../test/support/process.ts';
-import { library, printRates, secondsToSubmit, WARM_UP_JOBS } from './library.ts';
+import { library, printRates, submitRates, WARM_UP_JOBS } from './library.ts';
 import { inTurn, secondsFor } from './measure.ts';
 import { condaPrograms } from './peers.ts';
 import { withFarm } from './sides.ts';
@@ -35,7 +35,7 @@ async function workRate(
 
 function ourQueue(count: number, concurrency: number) {
   return withFarm({}, async (farm) => {
-    const seconds = await secondsToSubmit(farm, jobsOf(count));
+    const added = await submitRates(farm, jobsOf(count));
     const worked = await workRate(count, (handle) =>
       library.createWorker({
         server: farm.url,
@@ -44,7 +44,7 @@ function ourQueue(count: number, concurrency: number) {
         handler: async (job) => handle(job.json<any>().frame),
       }),
     );
-    return { added: count / seconds, worked };
+    return { ...added, worked };
   });
 }
 
@@ -73,7 +73,7 @@ async function bullQueue(count: number, concurrency: number) {
       count,
       async (handle) => new Worker('jobs', async ({ data }) => handle(data.frame), { connection, concurrency }),
     );
-    return { added: count / seconds, worked };
+    return { confirmed: count / seconds, routed: count / seconds, worked };
   } finally {
     await redis.stop();
     rmSync(dir, { recursive: true, force: true });
@@ -89,11 +89,13 @@ export async function working() {
       'render-router': () => ourQueue(count, concurrency),
       BullMQ: () => bullQueue(count, concurrency),
     });
-    const rates = (key: 'added' | 'worked') =>
+    const rates = (key: 'confirmed' | 'routed' | 'worked') =>
       Object.fromEntries(Object.entries(runs).map(([name, rounds]) => [name, rounds.map((round) => round[key])]));
     if (concurrency > 1) {
-      console.log(`\nAdding ${count} jobs in bulk, until they wait in their stream`);
-      printRates(rates('added'));
+      console.log(`\nAdding ${count} jobs in bulk, until all are confirmed`);
+      printRates(rates('confirmed'));
+      console.log('\nThe same, until a worker could take the last');
+      printRates(rates('routed'));
     }
     console.log(`\nWorking ${count} no-op jobs of three priorities at concurrency ${concurrency}`);
     printRates(rates('worked'));

@@ -6,7 +6,7 @@ import { TIER_STREAMS } from '../test/support/farm.ts';
 import { freePort, Process, until } from '../test/support/process.ts';
 import { checkArrivedOnce } from './drain.ts';
 import { jobOf } from './jobs.ts';
-import { printRates, secondsToSubmit, WARM_UP_JOBS } from './library.ts';
+import { printRates, submitRates, WARM_UP_JOBS } from './library.ts';
 import { inTurn, secondsFor } from './measure.ts';
 import { condaPrograms } from './peers.ts';
 import { withFarm } from './sides.ts';
@@ -17,9 +17,9 @@ const TIERS = ['cpu', 'gpu', 'gpu-xl'];
 
 function throughRouter(jobs: string[]) {
   return withFarm({}, async (farm) => {
-    const seconds = await secondsToSubmit(farm, jobs);
+    const { routed } = await submitRates(farm, jobs);
     await checkArrivedOnce(farm, TIER_STREAMS, JOBS);
-    return JOBS / seconds;
+    return routed;
   });
 }
 

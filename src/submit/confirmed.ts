@@ -6,8 +6,7 @@ import type { JobBytes } from '../job/message.ts';
 import { tokenStart } from '../job/subject.ts';
 import { digitsAt } from '../job/text.ts';
 
-/** The broker caches where it routes up to 512 subjects, and so every reply subject of a window this size. */
-const WINDOW = { jobs: 384, bytes: 8 * 1024 * 1024 };
+const WINDOW = { jobs: 1024, bytes: 8 * 1024 * 1024 };
 const RESEND_AFTER_MS = 2000;
 const GIVE_UP_AFTER_MS = 20_000;
 /** JetStream is unavailable; too many requests; the same id is being stored. */

@@ -12,19 +12,36 @@ export interface Receipt extends Placement, Stored {
   warning: string | undefined;
 }
 
-function warningOf(stream: string, pool: PoolState | undefined): string | undefined {
-  if (!pool) return `accepted for ${stream}, but no router answers`;
-  if (pool.workers > 0 && !pool.paused) return undefined;
-  return `accepted for ${stream}: ${pool.paused ? 'paused' : count(pool.workers, 'worker')}, ${pool.waiting} waiting`;
-}
+/** Writes the receipts for one stream, from its figures as they were before the jobs were sent. */
+export class ReceiptWriter {
+  private waiting: number | undefined;
+  private readonly warningStart: string | undefined;
 
-/** Also counts the job into `pool`, which was read before it was sent. */
-export function receiptOf(
-  { id, stream, route, priority }: Placement,
-  { seq, duplicate }: Stored,
-  pool: PoolState | undefined,
-): Receipt {
-  if (pool && !duplicate) pool.waiting++;
-  const warning = duplicate ? undefined : warningOf(stream, pool);
-  return { id, stream, route, priority, seq, duplicate, workers: pool?.workers, waiting: pool?.waiting, warning };
+  /** `pool` is undefined when no router answers. */
+  constructor(
+    stream: string,
+    private readonly pool: PoolState | undefined,
+  ) {
+    this.waiting = pool?.waiting;
+    if (!pool) this.warningStart = `accepted for ${stream}, but no router answers`;
+    else if (pool.paused || pool.workers === 0)
+      this.warningStart = `accepted for ${stream}: ${pool.paused ? 'paused' : count(pool.workers, 'worker')}, `;
+  }
+
+  receiptFor({ id, stream, route, priority }: Placement, { seq, duplicate }: Stored): Receipt {
+    if (this.waiting !== undefined && !duplicate) this.waiting++;
+    const { waiting, warningStart, pool } = this;
+    const warning = warningStart && pool ? `${warningStart}${waiting} waiting` : warningStart;
+    return {
+      id,
+      stream,
+      route,
+      priority,
+      seq,
+      duplicate,
+      workers: pool?.workers,
+      waiting,
+      warning: duplicate ? undefined : warning,
+    };
+  }
 }

@@ -19,7 +19,7 @@ import {
   type Placement,
   type SubmitOptions,
 } from './draft.ts';
-import { type Receipt, receiptOf } from './receipt.ts';
+import { type Receipt, ReceiptWriter } from './receipt.ts';
 import { type JobEnd, waitForEnds, type WaitOptions } from './wait.ts';
 
 export interface Submitter {
@@ -37,9 +37,10 @@ export interface Submitter {
 
 /** A steady flow of jobs never waits for the rules or a pool's figures, but a job after a lull does. */
 const AGE_MS = { fresh: 500, usable: 2000, rulesThatRefuse: 100 };
-const CHUNKS_IN_FLIGHT = 4;
+/** Enough to keep the publisher's window full. */
+const CHUNKS_IN_FLIGHT = 6;
 
-type Pools = Map<string, PoolState | Error | undefined>;
+type ReceiptWriters = Map<string, ReceiptWriter | Error>;
 
 function sole<Result>([result]: (Result | Error)[]): Result {
   if (result instanceof Error) throw result;
@@ -49,7 +50,7 @@ function sole<Result>([result]: (Result | Error)[]): Result {
 export class FarmSubmitter implements Submitter {
   private readonly publisher: ConfirmedPublisher;
   private readonly rules: Recent<Rules>;
-  private readonly pools = new Map<string, Recent<PoolState | undefined>>();
+  private readonly receiptWriters = new Map<string, Recent<ReceiptWriter>>();
   private underWay = 0;
   private onIdle: (() => void) | undefined;
 
@@ -89,7 +90,7 @@ export class FarmSubmitter implements Submitter {
         if (chunks.length >= CHUNKS_IN_FLIGHT) await chunks.at(-CHUNKS_IN_FLIGHT);
         const drafts = await this.draft(bodies, options);
         // Asked before the jobs are sent, so that the counts are sure not to hold them yet.
-        chunks.push(this.store(drafts, await this.poolsOf(drafts)));
+        chunks.push(this.store(drafts, await this.writersFor(drafts)));
       }
       return (await Promise.all(chunks)).flat();
     } catch (error) {
@@ -128,25 +129,26 @@ export class FarmSubmitter implements Submitter {
     }
   }
 
-  private async poolsOf(drafts: (Draft | Error)[]): Promise<Pools> {
-    const asked = new Map<string, Promise<PoolState | undefined>>();
-    for (const draft of drafts) {
-      if (!(draft instanceof Error) && !asked.has(draft.stream)) asked.set(draft.stream, this.poolOf(draft.stream));
-    }
-    const pools: Pools = new Map();
-    await Promise.all([...asked].map(async ([stream, pool]) => pools.set(stream, await pool.catch(explained))));
-    return pools;
+  private async writersFor(drafts: (Draft | Error)[]): Promise<ReceiptWriters> {
+    const streams = new Set<string>();
+    for (const draft of drafts) if (!(draft instanceof Error)) streams.add(draft.stream);
+    const writers: ReceiptWriters = new Map();
+    await Promise.all(
+      [...streams].map(async (stream) => writers.set(stream, await this.writerFor(stream).catch(explained))),
+    );
+    return writers;
   }
 
-  private poolOf(stream: string): Promise<PoolState | undefined> {
-    const { broker, pools } = this;
-    const pool =
-      pools.get(stream) ?? new Recent(() => broker.ask<PoolState>(broker.names.ask('pool'), { stream }, 1000));
-    pools.set(stream, pool);
-    return pool.get(AGE_MS.fresh, AGE_MS.usable);
+  private writerFor(stream: string): Promise<ReceiptWriter> {
+    const { broker, receiptWriters } = this;
+    const askRouter = async (): Promise<ReceiptWriter> =>
+      new ReceiptWriter(stream, await broker.ask<PoolState>(broker.names.ask('pool'), { stream }, 1000));
+    const writer = receiptWriters.get(stream) ?? new Recent(askRouter);
+    receiptWriters.set(stream, writer);
+    return writer.get(AGE_MS.fresh, AGE_MS.usable);
   }
 
-  private async store(drafts: (Draft | Error)[], pools: Pools): Promise<(Receipt | Error)[]> {
+  private async store(drafts: (Draft | Error)[], writers: ReceiptWriters): Promise<(Receipt | Error)[]> {
     const results: (Receipt | Error)[] = [];
     let open = drafts.length;
     await new Promise<void>((resolve) => {
@@ -155,12 +157,13 @@ export class FarmSubmitter implements Submitter {
         if (--open === 0) resolve();
       };
       for (const [index, draft] of drafts.entries()) {
-        const pool = draft instanceof Error ? draft : pools.get(draft.stream);
-        if (pool instanceof Error) settle(index, pool);
-        else if (!(draft instanceof Error))
+        const writer = draft instanceof Error ? draft : writers.get(draft.stream);
+        if (writer instanceof Error) settle(index, writer);
+        else if (writer && !(draft instanceof Error)) {
           this.publisher.publish(draft.job, (stored) =>
-            settle(index, stored instanceof Error ? stored : receiptOf(draft, stored, pool)),
+            settle(index, stored instanceof Error ? stored : writer.receiptFor(draft, stored)),
           );
+        }
       }
     });
     const lacksId = (result: Receipt | Error): result is Receipt => !(result instanceof Error) && result.id === '';
