@@ -35,10 +35,21 @@ const { metafile } = await build({
   outfile: 'dist/commands.cjs',
   external: ['pino', 'prom-client', 'hono', '@hono/node-server', '@grafana/grafana-foundation-sdk'],
   define: { 'import.meta.url': 'bundleUrl' },
-  banner: { js: `"use strict"; const bundleUrl = require('node:url').pathToFileURL(__filename);` },
+  // src/cli/launch.ts calls this function.
+  banner: {
+    js: `(function (require, __filename) { "use strict"; const bundleUrl = require('node:url').pathToFileURL(__filename);`,
+  },
+  footer: { js: '})' },
   loader: { '.yaml': 'text' },
+  // Reading the source is a tenth of a short command. Names stay, for stack traces.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  legalComments: 'none',
   metafile: true,
 });
+// esbuild leaves regular expressions as they are, and one character beyond ASCII would have V8 decode the whole file.
+const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+writeFileSync('dist/commands.cjs', readFileSync('dist/commands.cjs', 'utf8').replace(/[\u0080-\uffff]/g, escaped));
 const inlined = new Set(
   Object.keys(metafile.inputs).flatMap((file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? []),
 );

@@ -23,7 +23,7 @@ const filename = join(__dirname, 'commands.cjs');
 const command = /^[a-z]{1,12}$/.exec(process.argv[2] ?? '')?.[0] ?? 'help';
 const folder = (): string => join(cacheDirectory(), 'code', `${BUNDLE_HASH}-${process.version}-${process.arch}`);
 const cachedData = unlessItFails(() => readFileSync(join(folder(), command)));
-const script = new Script(`(function (require, __filename) {${readFileSync(filename, 'utf8')}\n})`, {
+const script = new Script(readFileSync(filename, 'latin1'), {
   filename,
   cachedData,
 });

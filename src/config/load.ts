@@ -1,5 +1,4 @@
 import { createReadStream } from 'node:fs';
-import { buffer } from 'node:stream/consumers';
 import { FarmError, messageOf, UsageError } from '../job/errors.ts';
 import { decodeText } from '../job/text.ts';
 import type { Farm } from '../rules/farm.ts';
@@ -52,7 +51,7 @@ export function checkRoutes(bytes: Uint8Array, file: string): Checked {
 /** Reads at most one byte past the size limit. */
 export async function readRoutesFile(file: string): Promise<Buffer> {
   try {
-    return await buffer(createReadStream(file, { end: MAX_FILE_BYTES }));
+    return Buffer.concat(await createReadStream(file, { end: MAX_FILE_BYTES }).toArray());
   } catch (error) {
     throw new FarmError(
       `Cannot read ${file} (${messageOf(error)}). Name it with --routes, or run "render-router init".`,
