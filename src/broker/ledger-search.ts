@@ -10,7 +10,7 @@ export interface Extent {
 }
 
 /** A place that may hold one of the ids. `seq` or `journalSeq` is 0 when its stream has been recreated since. */
-interface Hit {
+export interface Hit {
   stream: string;
   seq: number;
   journalSeq: number;

@@ -1,21 +1,21 @@
 import { hash } from 'node:crypto';
 import type { StreamInfo } from '@nats-io/jetstream';
 import {
+  acceptedMillisOf,
   jobIdOf,
   journalSeqOf,
   millisOf,
   stampOf,
   type StoredMessage,
   ticketOf,
-  acceptedMillisOf,
 } from '../job/message.ts';
 import { Bucket, recordIn } from './bucket.ts';
 import type { Broker } from './connect.ts';
-import { forwarded, type Outgoing } from './envelope.ts';
-import { searchLedger } from './ledger-search.ts';
+import { type Hit, searchLedger } from './ledger-search.ts';
 import { inParallel } from './loop.ts';
-import { readProgress } from './progress.ts';
-import { revisionAt, type Revisions } from './revisions.ts';
+import { PastRouting } from './past-routing.ts';
+import { type Progress, readProgress } from './progress.ts';
+import type { Revisions } from './revisions.ts';
 import { getMessage, scan, streamInfo } from './stored.ts';
 import { isByClient } from './topology.ts';
 
@@ -35,49 +35,6 @@ export function cancelledKey(id: string): string {
 
 /** A job can be seen in several ways, and the one that is furthest along counts. */
 const RANK = { unrouted: 0, gone: 1, terminated: 1, vanished: 1, cancelled: 2, stored: 3 };
-
-class Search {
-  readonly found = new Map<string, Sighting>();
-
-  constructor(
-    private readonly broker: Broker,
-    private readonly ids: ReadonlySet<string>,
-  ) {}
-
-  add(sighting: Sighting): void {
-    const earlier = this.found.get(sighting.ticket);
-    if (this.ids.has(sighting.id) && RANK[sighting.where] >= RANK[earlier?.where ?? 'unrouted']) {
-      this.found.set(sighting.ticket, sighting);
-    }
-  }
-
-  addStored(stream: string, message: StoredMessage): void {
-    const id = jobIdOf(message);
-    if (this.ids.has(id)) this.add({ id, ticket: ticketOf(message), stream, where: 'stored', message });
-  }
-
-  async scanStored(stream: string, from: number, to: number): Promise<void> {
-    for await (const page of scan(this.broker, stream, { from, to }))
-      for (const message of page) this.addStored(stream, message);
-  }
-}
-
-/** What the router made, or will make, of a job in the incoming stream. */
-export async function routingOf(
-  broker: Broker,
-  revisions: Revisions,
-): Promise<(job: StoredMessage) => Promise<Outgoing & { revision: number }>> {
-  const head = await revisions.head();
-  const { revision: active } = await revisions.active(head);
-  return async (job) => {
-    const revision = head ? revisionAt(head, job.seq) : active;
-    const decision = (await revisions.rules(revision.hash)).decide(job);
-    return {
-      ...forwarded(job, decision, broker),
-      revision: revision.number,
-    };
-  };
-}
 
 /** Jobs that a client has deleted with `term()`, each as its stream and sequence. */
 async function unrestoredTerminations(broker: Broker): Promise<Set<string>> {
@@ -99,6 +56,89 @@ async function firstSince(broker: Broker, { config, state }: StreamInfo, since: 
   return (await getMessage(broker, config.name, query))?.seq ?? state.last_seq + 1;
 }
 
+/** The sightings of some ids, gathered from one source after another. */
+class Search {
+  readonly found = new Map<string, Sighting>();
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly ids: ReadonlySet<string>,
+    private readonly routing: PastRouting,
+    /** The streams in which a routed job can lie. */
+    private readonly places: string[],
+  ) {}
+
+  async inHistory(from: number, to: number, progress: Progress | undefined): Promise<void> {
+    for await (const page of scan(this.broker, this.broker.names.incoming, { from, to })) {
+      for (const message of page) {
+        const { jobId: id, stream } = await this.routing.of(message);
+        const routed = message.seq <= (progress?.behind[stream] ?? progress?.through ?? 0);
+        this.add({
+          id,
+          ticket: stampOf(message),
+          stream,
+          ...(routed ? { where: 'gone' } : { where: 'unrouted', message }),
+        });
+      }
+    }
+  }
+
+  async atLedgerHits(hits: Hit[]): Promise<void> {
+    const { broker } = this;
+    const left: { id: string; ticket: string; stream: string; seq: Hit['seq'] }[] = [];
+    await inParallel(hits, 64, async ({ stream, seq, journalSeq }) => {
+      const stored = seq ? await getMessage(broker, stream, { seq }) : undefined;
+      if (stored) return this.addStored(stream, stored);
+      const accepted = journalSeq ? await getMessage(broker, broker.names.incoming, { seq: journalSeq }) : undefined;
+      if (accepted) left.push({ id: (await this.routing.of(accepted)).jobId, ticket: stampOf(accepted), stream, seq });
+    });
+    if (left.length === 0) return;
+    const terminated = await unrestoredTerminations(broker);
+    for (const { seq, ...job } of left) {
+      const where = seq || !this.places.includes(job.stream) ? 'gone' : 'vanished';
+      this.add({ ...job, where: terminated.has(`${job.stream} ${seq}`) ? 'terminated' : where });
+    }
+  }
+
+  async inStream(stream: string, from: number, to: number): Promise<void> {
+    for await (const page of scan(this.broker, stream, { from, to }))
+      for (const message of page) this.addStored(stream, message);
+  }
+
+  /** A job that moved during the search must not pass for finished. */
+  async inArrivalsSince(before: StreamInfo[]): Promise<void> {
+    if (![...this.found.values()].some(({ where }) => where === 'gone')) return;
+    for (const { config, state } of await infosOf(this.broker, this.places)) {
+      const lastSeen = before.find((info) => info.config.name === config.name)?.state.last_seq ?? 0;
+      await this.inStream(config.name, lastSeen + 1, state.last_seq);
+    }
+  }
+
+  async inCancellations(): Promise<void> {
+    const runs = new Bucket(this.broker, this.broker.names.runsBucket);
+    await inParallel([...this.ids], 64, async (id) => {
+      const { value = {} } = await runs.get<Cancelled>(cancelledKey(id));
+      for (const [ticket, stream] of Object.entries(value)) this.add({ id, ticket, stream, where: 'cancelled' });
+    });
+  }
+
+  private add(sighting: Sighting): void {
+    const earlier = this.found.get(sighting.ticket);
+    if (this.ids.has(sighting.id) && RANK[sighting.where] >= RANK[earlier?.where ?? 'unrouted']) {
+      this.found.set(sighting.ticket, sighting);
+    }
+  }
+
+  private addStored(stream: string, message: StoredMessage): void {
+    const id = jobIdOf(message);
+    if (this.ids.has(id)) this.add({ id, ticket: ticketOf(message), stream, where: 'stored', message });
+  }
+}
+
+async function infosOf(broker: Broker, streams: string[]): Promise<StreamInfo[]> {
+  return (await inParallel(streams, 32, (name) => streamInfo(broker, name))).filter((info) => info !== undefined);
+}
+
 /**
  * Every job with one of these ids, oldest first. The ledger says where most jobs lie, and whatever it does not cover
  * is read, so a gap in it costs only time. `fromSeq` leaves out jobs accepted before that one.
@@ -112,68 +152,21 @@ export async function locate(
   const { names } = broker;
   const { streams } = await revisions.active();
   const places = [...Object.keys(streams).map((stream) => names.tierStream(stream)), names.deadLetters];
-  const infosOf = async (wanted: string[]): Promise<StreamInfo[]> =>
-    (await inParallel(wanted, 32, (name) => streamInfo(broker, name))).filter((info) => info !== undefined);
 
   // Progress comes first: a job that it covers is then within the streams as they are read next.
   const progress = await readProgress(revisions.bucket);
   const since = fromSeq ? (await getMessage(broker, names.incoming, { seq: fromSeq }))?.time : undefined;
-  const infos = await infosOf([names.ledger, names.incoming, ...places]);
+  const infos = await infosOf(broker, [names.ledger, names.incoming, ...places]);
   const extents = await inParallel(infos, 32, async (info) => ({ info, from: await firstSince(broker, info, since) }));
   const { hits, uncovered } = await searchLedger(broker, extents, ids);
-  const route = await routingOf(broker, revisions);
-  const search = new Search(broker, ids);
 
-  for (const [from, to] of uncovered(names.incoming)) {
-    for await (const page of scan(broker, names.incoming, { from, to })) {
-      for (const message of page) {
-        const { jobId: id, stream } = await route(message);
-        const routed = message.seq <= (progress?.behind[stream] ?? progress?.through ?? 0);
-        search.add({
-          id,
-          ticket: stampOf(message),
-          stream,
-          ...(routed ? { where: 'gone' } : { where: 'unrouted', message }),
-        });
-      }
-    }
-  }
-  const seen = await inParallel(hits, 64, async ({ stream, seq, journalSeq }) => {
-    const stored = seq ? await getMessage(broker, stream, { seq }) : undefined;
-    if (stored) return search.addStored(stream, stored);
-    const accepted = journalSeq ? await getMessage(broker, names.incoming, { seq: journalSeq }) : undefined;
-    return (
-      accepted &&
-      ({
-        id: (await route(accepted)).jobId,
-        ticket: stampOf(accepted),
-        stream,
-        seq,
-        where: seq || !places.includes(stream) ? 'gone' : 'vanished',
-      } as const)
-    );
-  });
-  const terminated = seen.some(Boolean) ? await unrestoredTerminations(broker) : undefined;
-  for (const sighting of seen) {
-    if (sighting)
-      search.add(
-        terminated?.has(`${sighting.stream} ${sighting.seq}`) ? { ...sighting, where: 'terminated' } : sighting,
-      );
-  }
-  for (const stream of places) for (const [from, to] of uncovered(stream)) await search.scanStored(stream, from, to);
-
-  if ([...search.found.values()].some(({ where }) => where === 'gone')) {
-    // A job that moved meanwhile must not pass for finished.
-    for (const { config, state } of await infosOf(places)) {
-      const before = infos.find((info) => info.config.name === config.name)?.state.last_seq ?? 0;
-      await search.scanStored(config.name, before + 1, state.last_seq);
-    }
-  }
-  const runs = new Bucket(broker, names.runsBucket);
-  await inParallel([...ids], 64, async (id) => {
-    const { value = {} } = await runs.get<Cancelled>(cancelledKey(id));
-    for (const [ticket, stream] of Object.entries(value)) search.add({ id, ticket, stream, where: 'cancelled' });
-  });
+  // The head comes last, so that it names the rules of every job within those extents.
+  const search = new Search(broker, ids, await PastRouting.read(broker, revisions), places);
+  for (const [from, to] of uncovered(names.incoming)) await search.inHistory(from, to, progress);
+  await search.atLedgerHits(hits);
+  for (const stream of places) for (const [from, to] of uncovered(stream)) await search.inStream(stream, from, to);
+  await search.inArrivalsSince(infos);
+  await search.inCancellations();
   return [...search.found.values()].toSorted(
     (a, b) =>
       acceptedMillisOf(a.ticket) - acceptedMillisOf(b.ticket) || journalSeqOf(a.ticket) - journalSeqOf(b.ticket),

@@ -29,6 +29,7 @@ export interface Head {
 
 /** The farm as it runs now. */
 export interface ActiveFarm {
+  head: Head;
   revision: Revision;
   rules: Rules;
   /** The farm's streams, then the dropped ones. */
@@ -112,6 +113,6 @@ export class Revisions {
       const settings = (await this.rules(hash)).farm.streams[name];
       if (settings) streams[name] = settings;
     }
-    return { revision, rules, streams };
+    return { head, revision, rules, streams };
   }
 }

@@ -1,5 +1,6 @@
 import type { Broker } from '../broker/connect.ts';
-import { locate, routingOf, type Sighting } from '../broker/locate.ts';
+import { locate, type Sighting } from '../broker/locate.ts';
+import { PastRouting } from '../broker/past-routing.ts';
 import { isQuiet, pinnedConsumers } from '../broker/pool.ts';
 import { readProgress } from '../broker/progress.ts';
 import { Revisions } from '../broker/revisions.ts';
@@ -37,8 +38,7 @@ type Facts = Omit<Whereabouts, 'id'>;
 
 const OTHERS_SHOWN = 20;
 
-async function waitingFor(broker: Broker, stream: string, workers: WorkerPresence[]): Promise<string> {
-  const runs = new OpenRuns(broker);
+async function waitingFor(broker: Broker, stream: string, runs: OpenRuns, workers: WorkerPresence[]): Promise<string> {
   await runs.refresh();
   const pool = await streamFigures(broker, stream, runs.all(), workers);
   if (pool.paused) return `${stream} to be resumed: it is paused`;
@@ -50,6 +50,7 @@ async function inTierStream(
   broker: Broker,
   source: string,
   message: StoredMessage,
+  openRuns: OpenRuns,
   everyWorker: Promise<WorkerPresence[]>,
 ): Promise<Facts> {
   const stream = broker.names.streamOf(source);
@@ -78,7 +79,7 @@ async function inTierStream(
   if (!own || job.seq > own.delivered.stream_seq) {
     const queued = consumers.slice(0, rank + 1).reduce((sum, consumer) => sum + consumer.num_pending, 0);
     const ahead = Math.max(0, queued - 1 - (await countAfter(broker, source, message.subject, job.seq)));
-    return { ...known, state: 'waiting', ahead, waitingFor: await waitingFor(broker, stream, workers) };
+    return { ...known, state: 'waiting', ahead, waitingFor: await waitingFor(broker, stream, openRuns, workers) };
   }
   if (!run && !isQuiet(own, broker.uptimeMs))
     return { ...known, state: 'running', detail: 'It has just started, or a plain NATS client has it.' };
@@ -87,7 +88,7 @@ async function inTierStream(
   const next =
     dueInSeconds > 0
       ? `its retry, due in ${duration(dueInSeconds)}`
-      : lease + (await waitingFor(broker, stream, workers));
+      : lease + (await waitingFor(broker, stream, openRuns, workers));
   return { ...known, state: 'retrying', waitingFor: next };
 }
 
@@ -120,20 +121,20 @@ function ended(broker: Broker, sighting: Sighting, { outcome, detail }: { outcom
 /** Where the newest job with this id is, and briefly the earlier ones. */
 export async function why(broker: Broker, id: string): Promise<Whereabouts & { others: Whereabouts[] }> {
   const revisions = new Revisions(broker);
-  const workers = presentWorkers(broker);
+  const [workers, openRuns] = [presentWorkers(broker), new OpenRuns(broker)];
   const sightings = await locate(broker, revisions, new Set([id]));
-  const route = await routingOf(broker, revisions);
+  const routing = await PastRouting.read(broker, revisions);
   const describe = async (sighting: Sighting): Promise<Whereabouts> => {
     const { ticket, stream } = sighting;
     const accepted = journalSeqOf(ticket)
       ? await getMessage(broker, broker.names.incoming, { seq: journalSeqOf(ticket) })
       : undefined;
-    const routed = accepted && stampOf(accepted) === ticket ? await route(accepted) : undefined;
+    const routed = accepted && stampOf(accepted) === ticket ? await routing.of(accepted) : undefined;
     const end = endOf(broker, sighting);
     const facts = end
       ? ended(broker, sighting, end)
       : await (sighting.where === 'stored'
-          ? inTierStream(broker, stream, sighting.message, workers)
+          ? inTierStream(broker, stream, sighting.message, openRuns, workers)
           : notRouted(broker, revisions, sighting));
     const wasRerouted =
       routed !== undefined &&

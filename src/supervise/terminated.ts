@@ -1,5 +1,5 @@
 import { journalSeqAt } from '../broker/ledger.ts';
-import { routingOf } from '../broker/locate.ts';
+import { PastRouting } from '../broker/past-routing.ts';
 import { type JobRef, refOf } from '../broker/runs.ts';
 import { getMessage } from '../broker/stored.ts';
 import type { FailureReport } from '../job/failure.ts';
@@ -28,9 +28,7 @@ export async function restoreTerminated(
   const journalSeq = await journalSeqAt(broker, source, seq);
   const accepted = journalSeq ? await getMessage(broker, broker.names.incoming, { seq: journalSeq }) : undefined;
   const message = accepted
-    ? await (
-        await routingOf(broker, revisions)
-      )(accepted)
+    ? await (await PastRouting.read(broker, revisions)).of(accepted)
     : { subject: '', header: '', body: new Uint8Array() };
   const job = { ...refOf(stream, { ...message, seq, time }), priority };
 
