@@ -14,24 +14,34 @@ export interface Repeat {
   everyMs: number | (() => number);
   signal: AbortSignal;
   log: Log;
+  /** Passes are left out while it is not connected. */
+  broker?: { readonly connected: boolean };
+}
+
+const BEAT_MS = 250;
+const RETRY_MS = 100;
+
+/** About `ms`, but ending on a beat. Waking up is most of an idle process's work, and so its loops do it together. */
+function untilBeat(ms: number): number {
+  const now = performance.now();
+  return ms < BEAT_MS ? ms : Math.ceil(Math.round((now + ms) / BEAT_MS) * BEAT_MS - now);
 }
 
 /** Runs `pass` until `signal`, never two at once. A failure is logged once for as long as it stays the same. */
-export async function repeat({ what, everyMs, signal, log }: Repeat, pass: () => unknown): Promise<void> {
+export async function repeat({ what, everyMs, signal, log, broker }: Repeat, pass: () => unknown): Promise<void> {
   let lastFailure: string | undefined;
   while (!signal.aborted) {
+    const isUp = broker?.connected ?? true;
     try {
-      await pass();
+      if (isUp) await pass();
       lastFailure = undefined;
     } catch (error) {
       const failure = messageOf(explained(error));
       if (failure !== lastFailure && !signal.aborted) log.warn({}, `Cannot ${what}, and will try again: ${failure}`);
       lastFailure = failure;
     }
-    await sleep(
-      Math.max(typeof everyMs === 'number' ? everyMs : everyMs(), lastFailure === undefined ? 0 : 100),
-      signal,
-    );
+    const pauseMs = typeof everyMs === 'number' ? everyMs : everyMs();
+    await sleep(untilBeat(isUp && lastFailure === undefined ? pauseMs : Math.max(pauseMs, RETRY_MS)), signal);
   }
 }
 

@@ -1,9 +1,11 @@
+import { stat } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../job/errors.ts';
 import { readRoutesFile } from './load.ts';
 
 const POLL_MS = 250;
 const STABLE_MS = 500;
+const TRUST_STAT_MS = 1200;
 
 /**
  * Follows a file by its path and bytes, so that renames, symlink swaps and clocks make no difference. An edit counts
@@ -11,6 +13,7 @@ const STABLE_MS = 500;
  */
 export class RoutesWatcher {
   private forced = false;
+  private looked = { like: '', at: 0 };
 
   constructor(
     private readonly file: string,
@@ -27,12 +30,23 @@ export class RoutesWatcher {
     let latest = this.known;
     let changedAt = 0;
     while (await sleep(POLL_MS, true, { signal }).catch(() => false)) {
-      const now = await readRoutesFile(this.file).catch(messageOf);
+      const mayDiffer = await this.mayHaveChanged();
+      const now =
+        mayDiffer || this.forced || latest !== this.known ? await readRoutesFile(this.file).catch(messageOf) : latest;
       if (!same(now, latest)) [latest, changedAt] = [now, performance.now()];
-      if (performance.now() - changedAt < STABLE_MS || (same(latest, this.known) && !this.forced)) continue;
+      if (performance.now() - changedAt < STABLE_MS) continue;
+      const isEdit = this.forced || !same(latest, this.known);
       [this.known, this.forced] = [latest, false];
-      yield latest;
+      if (isEdit) yield latest;
     }
+  }
+
+  /** One system call, where a read takes several. A coarse or cached time can hide an edit, so not for long. */
+  private async mayHaveChanged(): Promise<boolean> {
+    const look = await stat(this.file).then(({ ino, size, ctimeMs }) => `${ino} ${size} ${ctimeMs}`, messageOf);
+    if (look === this.looked.like && performance.now() - this.looked.at < TRUST_STAT_MS) return false;
+    this.looked = { like: look, at: performance.now() };
+    return true;
   }
 }
 

@@ -7,6 +7,7 @@ import type { ActiveFarm, Revisions } from '../broker/revisions.ts';
 import { type Roster, type RouterPresence, type WorkerPresence, workerRoster } from '../broker/roster.ts';
 import type { OpenRuns } from '../broker/runs.ts';
 import type { Log } from '../job/log.ts';
+import { isReason } from '../job/reasons.ts';
 import { AlarmWatch } from './alarms.ts';
 import { endsOf } from './ends.ts';
 import { sampleFarm } from './sample.ts';
@@ -29,17 +30,25 @@ export interface MonitorParts {
 }
 
 /** A sample costs a few requests a stream, so a large farm is sampled less often. */
-const SAMPLE_MS = { least: 1000, perStream: 40, onRequest: 100 };
+const SAMPLE_MS = { least: 1000, perStream: 40, onRequest: 100, atRest: 3000 };
+
+function isAtRest({ alarms, incoming, streams }: FarmStatus): boolean {
+  const isEmpty = streams.every(({ waiting, running, retrying }) => waiting === 0 && running === 0 && retrying === 0);
+  return isEmpty && alarms.length === 0 && incoming?.oldestSeconds === 0;
+}
 
 /** The lead router's view of the farm: it samples, evaluates the alarms and answers questions. */
 export class Monitor {
-  readonly trend = new Trend();
+  private readonly trend = new Trend();
   private readonly alarms = new AlarmWatch();
   private readonly workers: Roster<WorkerPresence>;
   private readonly status = new Recent(() => this.sample());
   private latest: { status: FarmStatus; at: number } | undefined;
   private rollCall: Promise<unknown>;
   private serverLimit: number | undefined;
+  /** How many workers there were at the last sample, if it found no job or alarm and none has been routed since. */
+  private workersAtRest: number | undefined;
+  private routedBatches = 0;
 
   constructor(
     private readonly parts: MonitorParts,
@@ -60,6 +69,12 @@ export class Monitor {
     return this.status.get(Math.max(SAMPLE_MS.onRequest, this.intervalMs() / 10));
   }
 
+  noteRouted(destination: string, jobs: number): void {
+    this.routedBatches++;
+    this.workersAtRest = undefined;
+    if (!isReason(destination)) this.trend.countRouted(destination, jobs);
+  }
+
   async run(): Promise<void> {
     const { broker, revisions, log } = this.parts;
     const { signal } = this;
@@ -73,7 +88,10 @@ export class Monitor {
       endsOf(broker, revisions, jobs as [number, string][]),
     );
     await Promise.all([
-      repeat({ what: 'sample the farm', everyMs: () => this.intervalMs(), signal, log }, () => this.current()),
+      repeat(
+        { what: 'sample the farm', everyMs: () => this.intervalMs(), signal, log },
+        () => this.isStillAtRest() || this.current(),
+      ),
       repeat({ what: "find the broker's storage limit", everyMs: 300_000, signal, log }, async () => {
         this.serverLimit = await probeServerLimit(broker);
       }),
@@ -83,6 +101,12 @@ export class Monitor {
 
   private intervalMs(): number {
     return Math.max(SAMPLE_MS.least, Object.keys(this.parts.farm().streams).length * SAMPLE_MS.perStream);
+  }
+
+  private isStillAtRest(): boolean {
+    const ageMs = performance.now() - (this.latest?.at ?? -Infinity);
+    const isSame = this.parts.broker.connected && this.workersAtRest === this.workers.members().length;
+    return isSame && ageMs < SAMPLE_MS.atRest - SAMPLE_MS.least / 2;
   }
 
   private async pool(stream: string): Promise<PoolState> {
@@ -103,11 +127,11 @@ export class Monitor {
     const { parts } = this;
     await this.rollCall;
     const farm = parts.farm();
-    const at = performance.now();
+    const [at, workers, routedBatches] = [performance.now(), this.workers.members(), this.routedBatches];
     const status = await sampleFarm({
       ...parts,
       farm,
-      workers: this.workers.members(),
+      workers,
       routers: parts.routers.members(),
       leadId: parts.routerId,
       progress: parts.progress(),
@@ -121,6 +145,7 @@ export class Monitor {
       parts.log.info({ alarm, stream, firing: false }, `Alarm ${alarm}${stream ? ` of ${stream}` : ''} has cleared.`);
     this.trend.extend(status);
     this.latest = { status, at };
+    this.workersAtRest = routedBatches === this.routedBatches && isAtRest(status) ? workers.length : undefined;
     return status;
   }
 }

@@ -6,7 +6,7 @@ import { Forwarder, type ForwarderParts } from './forwarder.ts';
 import { resumePoint } from './resume.ts';
 
 const CHECKPOINT_MS = 50;
-const IDLE_CHECKPOINT_MS = 1000;
+const IDLE_CHECKPOINT_MS = 3000;
 
 /** Routing for one term as the lead: forwarders one after another, and the record of how far they came. */
 export class Routing {
@@ -33,7 +33,7 @@ export class Routing {
     const { log, broker, writer } = this.parts;
     signal.addEventListener('abort', () => this.moved.wake());
     await Promise.all([
-      repeat({ what: 'route', everyMs: 100, signal, log }, () => broker.connected && this.forward(signal)),
+      repeat({ what: 'route', everyMs: 100, signal, log, broker }, () => this.forward(signal)),
       repeat({ what: 'write the ledger', everyMs: 1000, signal, log }, () => writer.ledger.flush()),
       repeat({ what: 'record progress', everyMs: 0, signal, log }, async () => {
         await sleep(CHECKPOINT_MS, signal);

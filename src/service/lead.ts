@@ -76,8 +76,6 @@ export class Lead {
     const { parts, writer, openRuns } = this;
     const { broker, revisions, log, metrics } = parts;
     const { signal } = this.ended;
-    const whileUp = (what: string, everyMs: number, pass: () => unknown): Promise<void> =>
-      repeat({ what, everyMs, signal, log }, () => broker.connected && pass());
     const supervision: SupervisionParts = {
       ...parts,
       writer,
@@ -90,11 +88,13 @@ export class Lead {
       this.routing.run(signal),
       this.monitor.run(),
       supervise(supervision, signal),
-      whileUp('check the streams', 250, () => {
+      repeat({ what: 'check the streams', everyMs: 250, signal, log, broker }, () => {
         this.countEvents();
         return this.repairer.passIfDue(parts.farm());
       }),
-      whileUp('trim the history', 5000, () => trimHistory(broker, revisions, parts.farm())),
+      repeat({ what: 'trim the history', everyMs: 5000, signal, log, broker }, () =>
+        trimHistory(broker, revisions, parts.farm()),
+      ),
     ]);
     await writer.ledger.flush();
     writer.close();
@@ -104,7 +104,8 @@ export class Lead {
     const { broker, metrics } = this.parts;
     const destination = jobs[0]?.destination ?? '';
     metrics.routed(jobs);
-    if (!isReason(destination)) return this.monitor.trend.countRouted(destination, jobs.length);
+    this.monitor.noteRouted(destination, jobs.length);
+    if (!isReason(destination)) return;
     for (const { jobId: id, messageId: ticket, destination: outcome } of jobs) {
       if (isReason(outcome)) broker.publishEvent({ id, ticket, stream: broker.names.incoming, outcome });
     }

@@ -80,12 +80,11 @@ export class Router {
       announce(broker, 'routers', broker.names.routers, this.present.signal, () => this.presence());
       await Promise.all([
         repeat(
-          { what: 'apply the routes file', everyMs: TICK_MS, signal, log },
-          () => broker.connected && (this.rules.hasOffer || !this.headIsSettled) && this.rules.pass(),
+          { what: 'apply the routes file', everyMs: TICK_MS, signal, log, broker },
+          () => (this.rules.hasOffer || !this.headIsSettled) && this.rules.pass(),
         ),
-        repeat(
-          { what: 'read the rules', everyMs: () => (this.lead ? 2 : 1) * TICK_MS, signal, log },
-          () => broker.connected && this.followHead(),
+        repeat({ what: 'read the rules', everyMs: () => (this.lead ? 2 : 1) * TICK_MS, signal, log, broker }, () =>
+          this.followHead(),
         ),
       ]);
       await this.lead?.stop();

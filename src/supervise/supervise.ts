@@ -1,5 +1,5 @@
 import { WriteRefused } from '../broker/batch.ts';
-import { type Repeat, repeat, sleep } from '../broker/loop.ts';
+import { type Repeat, repeat } from '../broker/loop.ts';
 import type { Order, OrderNews, Tally } from '../broker/orders.ts';
 import { settingsOf } from '../broker/pool.ts';
 import type { OpenRuns } from '../broker/runs.ts';
@@ -56,7 +56,7 @@ export async function supervise(parts: SupervisionParts, signal: AbortSignal): P
   const reports = new Reports(parts);
   const sweeper = new Sweeper(parts, moves, reports, parts.openRuns);
   const every = (everyMs: Repeat['everyMs'], what: string, pass: () => Promise<void>): Promise<void> =>
-    repeat({ what, everyMs, signal, log }, () => (broker.connected ? pass() : sleep(250, signal)));
+    repeat({ what, everyMs, signal, log, broker }, pass);
   const reading = (reader: NoticeReader): Promise<void> =>
     every(0, `read the ${reader.consumer}`, () => readNotices(broker, reader, signal, log));
   await Promise.all([

@@ -54,6 +54,7 @@ function keep(slot: number, held: Held, phase: Kept['phase']): Kept {
     runningSince: performance.now(),
   };
   kept.set(slot, entry);
+  table.rouse();
   return entry;
 }
 
@@ -141,14 +142,22 @@ async function handle(message: ToKeeper): Promise<void> {
     post({ kind: 'answer', slot: message.slot, value: await acquire(message.slot, message.held) });
   else if (message.kind === 'settle') post({ kind: 'answer', slot: message.slot, value: await settle(message) });
   else {
-    clearInterval(ticker);
     stopped.abort();
+    table.rouse();
     await broker.close();
     parentPort?.close();
   }
 }
 
-const ticker = setInterval(tick, TICK_MS);
+async function keepTicking(): Promise<void> {
+  while (!stopped.signal.aborted) {
+    if (kept.size === 0) await table.untilRoused();
+    await sleep(TICK_MS, stopped.signal);
+    tick();
+  }
+}
+
+void keepTicking();
 parentPort?.on('message', (message: ToKeeper) => void handle(message));
 broker.on('refused', ({ message }) => post({ kind: 'refused', message }));
 broker.on('up', () => {

@@ -13,6 +13,8 @@ const [EMPTY, STARTED, ADOPTED] = [0, 1, 2];
 /** A slot's header is its state and the length of its text (int32 each), then its start time and sequence (float64). */
 const HEADER_BYTES = 24;
 const SLOT_BYTES = 4096;
+/** After the slots comes one more word, on which the keeper dozes while there is no job. */
+const [ROUSED, DOZING] = [0, 1];
 
 /**
  * Memory that the worker shares with its keeper thread. Starting a job only writes here, so a short job costs no
@@ -30,11 +32,11 @@ export class SlotTable {
   }
 
   static withSlots(slots: number): SlotTable {
-    return new SlotTable(new SharedArrayBuffer(slots * SLOT_BYTES));
+    return new SlotTable(new SharedArrayBuffer(slots * SLOT_BYTES + 8));
   }
 
   get size(): number {
-    return this.memory.byteLength / SLOT_BYTES;
+    return Math.floor(this.memory.byteLength / SLOT_BYTES);
   }
 
   /** For a job at its very first attempt. */
@@ -45,6 +47,21 @@ export class SlotTable {
     this.doubles[at / 8 + 1] = startedAt;
     this.doubles[at / 8 + 2] = job.seq;
     Atomics.store(this.words, at / 4, STARTED);
+    this.rouse();
+  }
+
+  /** Ends `untilRoused`, in any thread. */
+  rouse(): void {
+    if (Atomics.exchange(this.words, this.words.length - 1, ROUSED) !== ROUSED)
+      Atomics.notify(this.words, this.words.length - 1);
+  }
+
+  /** Resolves at once if a job is waiting to be adopted. */
+  async untilRoused(): Promise<void> {
+    Atomics.store(this.words, this.words.length - 1, DOZING);
+    for (let slot = 0; slot < this.size; slot++)
+      if (Atomics.load(this.words, (slot * SLOT_BYTES) / 4) === STARTED) return;
+    await Atomics.waitAsync(this.words, this.words.length - 1, DOZING).value;
   }
 
   /** Empties the slot. False when the keeper has adopted the job, and must be told how it ended. */

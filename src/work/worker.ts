@@ -106,8 +106,8 @@ class PinnedWorker implements Worker {
     const { signal } = this.stopping;
     await this.keeper.ready.catch(() => {});
     const following = repeat(
-      { what: 'read the rules', everyMs: 2000, signal, log: this.log },
-      () => this.broker.connected && this.followRules(),
+      { what: 'read the rules', everyMs: 2000, signal, log: this.log, broker: this.broker },
+      () => this.followRules(),
     );
     await this.crew.run(signal);
     await Promise.all([this.completions.flush(), following]);
