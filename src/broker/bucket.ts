@@ -1,6 +1,7 @@
 import type { StoredMessage } from '../job/message.ts';
 import type { Broker } from './connect.ts';
-import { API_ERROR, getMessage, isApiError } from './stored.ts';
+import { API_ERROR, isApiError } from './errors.ts';
+import { getMessage } from './stored.ts';
 
 export interface Entry<Value> {
   value: Value;

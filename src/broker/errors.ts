@@ -1,3 +1,4 @@
+import { JetStreamApiError } from '@nats-io/jetstream';
 import { NoRespondersError, PermissionViolationError, TimeoutError } from '@nats-io/transport-node';
 import { FarmError, UnreachableError } from '../job/errors.ts';
 
@@ -30,4 +31,35 @@ export function explained(error: unknown): Error {
     return new UnreachableError(`Nothing answers on "${cause.subject}": JetStream is off, or the stream is missing.`);
   }
   return error instanceof Error ? error : new Error(String(error));
+}
+
+export const API_ERROR = {
+  consumerNotFound: 10_014,
+  noMessage: 10_037,
+  notDeleted: 10_057,
+  sequenceNotFound: 10_043,
+  streamNameInUse: 10_058,
+  streamNotFound: 10_059,
+  subjectsOverlap: 10_065,
+  wrongLastSequence: 10_071,
+  writeInFlight: 10_164,
+} as const;
+
+export function isApiError(error: unknown, ...codes: number[]): boolean {
+  return error instanceof JetStreamApiError && codes.includes(error.code);
+}
+
+/** The account's or the server's limit is reached. */
+export function isStorageFull(error: unknown): boolean {
+  return isApiError(error, 10_002, 10_023);
+}
+
+/** Undefined when the stream or consumer is not there. */
+export async function ifPresent<Result>(request: Promise<Result>): Promise<Result | undefined> {
+  try {
+    return await request;
+  } catch (error) {
+    if (isApiError(error, API_ERROR.streamNotFound, API_ERROR.consumerNotFound)) return undefined;
+    throw error;
+  }
 }

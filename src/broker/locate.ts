@@ -9,10 +9,10 @@ import {
   type StoredMessage,
   ticketOf,
 } from '../job/message.ts';
+import { inParallel } from '../system/async.ts';
 import { Bucket, recordIn } from './bucket.ts';
 import type { Broker } from './connect.ts';
 import { type Hit, searchLedger } from './ledger-search.ts';
-import { inParallel } from './loop.ts';
 import { PastRouting } from './past-routing.ts';
 import { type Progress, readProgress } from './progress.ts';
 import type { Revisions } from './revisions.ts';
@@ -33,8 +33,8 @@ export function cancelledKey(id: string): string {
   return `_cancelled.${hash('sha256', id).slice(0, 32)}`;
 }
 
-/** A job can be seen in several ways, and the one that is furthest along counts. */
-const RANK = { unrouted: 0, gone: 1, terminated: 1, vanished: 1, cancelled: 2, stored: 3 };
+/** A job can be seen in several ways, and the one that is furthest along counts. Among equals, the later does. */
+const RANK = { unrouted: 0, gone: 1, terminated: 1, vanished: 1, goneFromDeadLetters: 2, cancelled: 3, stored: 4 };
 
 /** Jobs that a client has deleted with `term()`, each as its stream and sequence. */
 async function unrestoredTerminations(broker: Broker): Promise<Set<string>> {
@@ -85,13 +85,14 @@ class Search {
 
   async atLedgerHits(hits: Hit[]): Promise<void> {
     const { broker } = this;
-    const left: { id: string; ticket: string; stream: string; seq: Hit['seq'] }[] = [];
-    await inParallel(hits, 64, async ({ stream, seq, journalSeq }) => {
+    const atEachHit = await inParallel(hits, 64, async ({ stream, seq, journalSeq }) => {
       const stored = seq ? await getMessage(broker, stream, { seq }) : undefined;
-      if (stored) return this.addStored(stream, stored);
-      const accepted = journalSeq ? await getMessage(broker, broker.names.incoming, { seq: journalSeq }) : undefined;
-      if (accepted) left.push({ id: (await this.routing.of(accepted)).jobId, ticket: stampOf(accepted), stream, seq });
+      if (stored) this.addStored(stream, stored);
+      const accepted =
+        journalSeq && !stored ? await getMessage(broker, broker.names.incoming, { seq: journalSeq }) : undefined;
+      return accepted && { id: (await this.routing.of(accepted)).jobId, ticket: stampOf(accepted), stream, seq };
     });
+    const left = atEachHit.filter((job) => job !== undefined);
     if (left.length === 0) return;
     const terminated = await unrestoredTerminations(broker);
     for (const { seq, ...job } of left) {
@@ -124,9 +125,13 @@ class Search {
 
   private add(sighting: Sighting): void {
     const earlier = this.found.get(sighting.ticket);
-    if (this.ids.has(sighting.id) && RANK[sighting.where] >= RANK[earlier?.where ?? 'unrouted']) {
+    if (this.ids.has(sighting.id) && (!earlier || this.rankOf(sighting) >= this.rankOf(earlier))) {
       this.found.set(sighting.ticket, sighting);
     }
+  }
+
+  private rankOf({ where, stream }: Sighting): number {
+    return RANK[where === 'gone' && stream === this.broker.names.deadLetters ? 'goneFromDeadLetters' : where];
   }
 
   private addStored(stream: string, message: StoredMessage): void {

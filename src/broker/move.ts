@@ -1,8 +1,8 @@
 import type { StoredMessage } from '../job/message.ts';
+import { inParallel } from '../system/async.ts';
 import { WriteRefused } from './batch.ts';
 import type { Broker } from './connect.ts';
 import type { Outgoing } from './envelope.ts';
-import { inParallel } from './loop.ts';
 import { deleteMessage } from './stored.ts';
 import type { Writer } from './writer.ts';
 

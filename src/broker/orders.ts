@@ -1,8 +1,8 @@
 import { nuid } from '@nats-io/transport-node';
 import { FarmError } from '../job/errors.ts';
 import type { Source } from '../rules/farm.ts';
+import { Wakeup } from '../system/async.ts';
 import type { Broker } from './connect.ts';
-import { Wakeup } from './loop.ts';
 import { getMessage } from './stored.ts';
 
 /** A new value for one field: `text` in a header, `json` in the body. */
@@ -25,6 +25,8 @@ export interface Tally {
   /** Jobs that stay where they were. */
   stayed: number;
   total: number;
+  /** The rules that a reroute went by. */
+  revision?: number;
 }
 
 export interface OrderNews {

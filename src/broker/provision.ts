@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { JetStreamApiError, type StreamConfig } from '@nats-io/jetstream';
 import { FarmError, messageOf } from '../job/errors.ts';
+import { inParallel } from '../system/async.ts';
 import type { Broker } from './connect.ts';
-import { explained, PermissionError } from './errors.ts';
-import { inParallel } from './loop.ts';
-import { API_ERROR, ifPresent, isApiError, streamInfo } from './stored.ts';
+import { API_ERROR, explained, ifPresent, isApiError, PermissionError } from './errors.ts';
+import { streamInfo } from './stored.ts';
 import type { ConsumerSpec, StreamSpec } from './topology.ts';
 
 /** `plan` changes nothing; `create` adds what is missing; `repair` also mends the managed settings. */
@@ -131,7 +131,10 @@ export async function provision(broker: Broker, specs: StreamSpec[], mode: Mode)
       if (reason instanceof PermissionError) throw reason;
       const lasting =
         error instanceof JetStreamApiError && [...LASTING_API_ERRORS, API_ERROR.subjectsOverlap].includes(error.code);
-      provisioner.note(lasting ? 'conflict' : 'failed', `Cannot set up ${spec.name}: ${messageOf(reason)}`);
+      provisioner.note(
+        lasting ? 'conflict' : 'failed',
+        `Cannot set up ${spec.name}: ${messageOf(reason).replace(/\.?$/, '.')}`,
+      );
     });
     return provisioner.found;
   });

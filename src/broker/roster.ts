@@ -1,6 +1,6 @@
 import { lastToken } from '../job/subject.ts';
+import { sleep } from '../system/async.ts';
 import type { Broker } from './connect.ts';
-import { sleep } from './loop.ts';
 
 export const ANNOUNCE_EVERY_MS = 1000;
 const SILENT_MS = 3500;

@@ -2,38 +2,8 @@ import { JetStreamApiError, type StreamInfo } from '@nats-io/jetstream';
 import { headerValue } from '../job/headers.ts';
 import type { StoredMessage } from '../job/message.ts';
 import type { Broker } from './connect.ts';
+import { API_ERROR, ifPresent, isApiError } from './errors.ts';
 import { bytesOf } from './wire.ts';
-
-export const API_ERROR = {
-  consumerNotFound: 10_014,
-  noMessage: 10_037,
-  notDeleted: 10_057,
-  sequenceNotFound: 10_043,
-  streamNameInUse: 10_058,
-  streamNotFound: 10_059,
-  subjectsOverlap: 10_065,
-  wrongLastSequence: 10_071,
-  writeInFlight: 10_164,
-} as const;
-
-export function isApiError(error: unknown, ...codes: number[]): boolean {
-  return error instanceof JetStreamApiError && codes.includes(error.code);
-}
-
-/** The account's or the server's limit is reached. */
-export function isStorageFull(error: unknown): boolean {
-  return isApiError(error, 10_002, 10_023);
-}
-
-/** Undefined when the stream or consumer is not there. */
-export async function ifPresent<Result>(request: Promise<Result>): Promise<Result | undefined> {
-  try {
-    return await request;
-  } catch (error) {
-    if (isApiError(error, API_ERROR.streamNotFound, API_ERROR.consumerNotFound)) return undefined;
-    throw error;
-  }
-}
 
 export function streamInfo(broker: Broker, stream: string): Promise<StreamInfo | undefined> {
   return ifPresent(broker.jsm.streams.info(stream));

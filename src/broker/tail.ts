@@ -1,23 +1,29 @@
 import { AckPolicy, DeliverPolicy } from '@nats-io/jetstream';
 import { type Msg, nanos, nuid, type Subscription } from '@nats-io/transport-node';
 import { headerValue } from '../job/headers.ts';
+import { Wakeup } from '../system/async.ts';
 import type { Broker } from './connect.ts';
-import { Wakeup } from './loop.ts';
-import { ifPresent } from './stored.ts';
-import { bytesOf, type Delivery, deliveryOf, sizeOf, statusOf } from './wire.ts';
+import { ifPresent } from './errors.ts';
+import { bytesOf, type Delivery, deliveryOf, pullSubject, sizeOf, statusOf } from './wire.ts';
 
 const PULL = { messages: 256, bytes: 1024 * 1024, expiresMs: 20_000, heartbeatMs: 1000 };
 const SILENT_BEATS_ALLOWED = 2;
+/** Routers of every version find each other's tails by this, so it must not change. */
 const DESCRIPTION = 'render-router reads here, and keeps its place elsewhere';
 
 export class TailRemoved extends Error {}
 
-/** Once this resolves, no tail that was open on `stream` is handed another message. That holds on a single server. */
-export async function removeTails({ jsm }: Broker, stream: string): Promise<void> {
+export async function tailsOn({ jsm }: Broker, stream: string): Promise<string[]> {
   const tails: string[] = [];
   for await (const { name, config } of jsm.consumers.list(stream))
     if (config.description === DESCRIPTION) tails.push(name);
-  await Promise.all(tails.map((name) => ifPresent(jsm.consumers.delete(stream, name))));
+  return tails;
+}
+
+/** Once this resolves, no tail that was open on `stream` is handed another message. That holds on a single server. */
+export async function removeTails(broker: Broker, stream: string): Promise<void> {
+  const tails = await tailsOn(broker, stream);
+  await Promise.all(tails.map((name) => ifPresent(broker.jsm.consumers.delete(stream, name))));
 }
 
 /**
@@ -113,7 +119,7 @@ export class Tail {
       expires: nanos(PULL.expiresMs),
       idle_heartbeat: nanos(PULL.heartbeatMs),
     };
-    this.broker.nc.publish(`$JS.API.CONSUMER.MSG.NEXT.${this.stream}.${this.name}`, JSON.stringify(request), {
+    this.broker.nc.publish(pullSubject(this.stream, this.name), JSON.stringify(request), {
       reply: this.inbox,
     });
   }

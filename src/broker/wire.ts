@@ -38,6 +38,10 @@ export function bytesOf(message: Msg, subjectBytes = Buffer.byteLength(message.s
   };
 }
 
+export function pullSubject(stream: string, consumer: string): string {
+  return `$JS.API.CONSUMER.MSG.NEXT.${stream}.${consumer}`;
+}
+
 /** The code of a status message, such as 404 for a pull that found nothing. */
 export function statusOf(header: string): number {
   return Number(/^NATS\/1\.0 (\d{3})/.exec(header)?.[1]);

@@ -94,7 +94,10 @@ const replay = filteringCommand('replay', 'submit dead letters again, under the 
             created,
             onProgress: (read) => bar.update(read, toRead),
           }).finally(bar.stop);
-      answer(options, result, () => replayText(result), result.stayed === 0 && result.replayed >= new Set(ids).size);
+      const unknown = new Set(ids).size - result.replayed - result.stayed;
+      const text = (): string =>
+        replayText(result) + (unknown > 0 ? `\nNo dead letter has ${unknown} of these ids.` : '');
+      answer(options, result, text, result.stayed === 0 && unknown <= 0);
     });
   });
 

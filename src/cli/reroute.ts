@@ -17,15 +17,19 @@ export const command = brokerCommand('reroute', "send a stream's waiting jobs th
       settingsOf(await new Revisions(broker).active(), stream);
       await requireRouter(broker);
       const bar = progressBar('Rerouting');
-      const { moved, stayed } = await carryOut(broker, { kind: 'reroute', stream }, (tally) =>
+      const { moved, stayed, revision } = await carryOut(broker, { kind: 'reroute', stream }, (tally) =>
         bar.update(seen(tally), tally.total),
       ).finally(bar.stop);
       const lines = Object.entries(moved).map(
         ([destination, jobs]) =>
           `${count(jobs, 'job')} ${isReason(destination) ? 'dead-lettered as' : 'moved to'} ${destination}.`,
       );
-      answer(options, { stream, moved, stayed }, () =>
-        [...lines, `${count(stayed, 'job')} stayed in ${stream}.`].join('\n'),
+      answer(options, { stream, moved, stayed, revision }, () =>
+        [
+          ...lines,
+          `${count(stayed, 'job')} stayed in ${stream}.`,
+          ...(revision ? [`The rules were revision ${revision}.`] : []),
+        ].join('\n'),
       );
     }),
   );

@@ -1,7 +1,7 @@
 import { explained } from '../broker/errors.ts';
-import { sleep } from '../broker/loop.ts';
 import { readStatus } from '../monitor/read-status.ts';
 import { statusText } from '../status/text.ts';
+import { sleep } from '../system/async.ts';
 import { brokerCommand } from './options.ts';
 import { answer, EXIT, reportFailure } from './output.ts';
 import { stopSignal } from './signals.ts';

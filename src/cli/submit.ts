@@ -47,7 +47,7 @@ function asJson({ file, line }: Input, result: Result | undefined): object {
 
 function receiptLine({ id, stream, priority, duplicate }: Exclude<Result, Error>, dryRun: boolean): string {
   const what = dryRun ? 'would go to' : duplicate ? 'is a duplicate of a job already accepted for' : 'accepted for';
-  return `${id} ${what} ${stream} (${priority})${duplicate ? '. --again sends it anew.' : ''}`;
+  return `${id} ${what} ${stream} (${priority})${duplicate ? ', which may have ended. --again sends it anew.' : ''}`;
 }
 
 export const command = brokerCommand('submit', 'check jobs against the active rules, and send them')

@@ -71,7 +71,7 @@ export function farmOf({ farm, problems }: Checked, namespace?: string): Farm {
   }
   if (namespace !== undefined && namespace !== farm.namespace) {
     throw new UsageError(
-      `The namespace is "${namespace}", but the routes file has "${farm.namespace}". Make them agree.`,
+      `The namespace is "${namespace}", but the routes file has "${farm.namespace}". Make them agree, or restart the router to change it.`,
     );
   }
   return farm;

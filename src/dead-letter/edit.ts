@@ -1,6 +1,6 @@
 import type { Edit } from '../broker/orders.ts';
 import { UsageError } from '../job/errors.ts';
-import { headerLine, isValidHeader } from '../job/headers.ts';
+import { headerLine, isValidHeader, isReservedHeader } from '../job/headers.ts';
 import { isJson, withValue } from '../job/json-text.ts';
 import { nearest } from '../job/suggest.ts';
 import { quote } from '../job/text.ts';
@@ -41,7 +41,7 @@ export function editOf(name: string, text: string, { fields }: Farm): Edit {
 /** Every source that holds the field, so that they cannot disagree; else the body if it can be, else a header. */
 function targetsOf({ sources }: Edit, { headers, json }: Content): Source[] {
   const usable = sources.filter((source) =>
-    'header' in source ? !/^(?:nats|render)-/.test(source.header) : json !== undefined,
+    'header' in source ? !isReservedHeader(source.header) : json !== undefined,
   );
   const present = usable.filter((source) =>
     'header' in source ? headers.valuesOf(source.header) !== undefined : valueAtPath(json, source.path) !== undefined,

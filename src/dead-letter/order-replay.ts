@@ -1,8 +1,8 @@
 import type { Broker } from '../broker/connect.ts';
-import { sleep } from '../broker/loop.ts';
 import { carryOut, type Edit, requireRouter } from '../broker/orders.ts';
 import { jobIdOf } from '../job/message.ts';
 import type { Rules } from '../rules/decide.ts';
+import { sleep } from '../system/async.ts';
 import { resubmission } from './replay.ts';
 import type { Selected } from './select.ts';
 

@@ -1,8 +1,8 @@
 import type { Broker } from '../broker/connect.ts';
-import { inParallel } from '../broker/loop.ts';
 import { deleteMessage, getMessage } from '../broker/stored.ts';
 import { HEADER, headerValue } from '../job/headers.ts';
 import type { StoredMessage } from '../job/message.ts';
+import { inParallel } from '../system/async.ts';
 
 /**
  * Removes dead letters, and the parts that they set aside. `page` is an unbroken read of the stream that holds them

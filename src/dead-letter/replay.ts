@@ -56,6 +56,8 @@ export async function replayLetters(
   const { deadLetters } = broker.names;
   const tally: Tally = { moved: {}, stayed: 0, total: seqs.length };
   if ((await broker.jsm.streams.info(deadLetters)).created !== created) return tally;
+  // Once a letter is gone, only the ledger tells that its job failed.
+  await mover.writer.ledger.flush();
   const wanted = new Set(seqs);
   for await (const page of scan(broker, deadLetters, { from: seqs[0], to: seqs.at(-1) ?? 0 })) {
     const moves = [];

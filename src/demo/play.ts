@@ -1,6 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
 import { type Broker, connectBroker } from '../broker/connect.ts';
-import { sleep } from '../broker/loop.ts';
 import { Revisions } from '../broker/revisions.ts';
 import { editOf } from '../dead-letter/edit.ts';
 import { orderReplay } from '../dead-letter/order-replay.ts';
@@ -8,6 +7,7 @@ import { selectLetters } from '../dead-letter/select.ts';
 import { readStatus } from '../monitor/read-status.ts';
 import type { AlarmName } from '../monitor/status.ts';
 import { createSubmitter, type Submitter } from '../submit/submitter.ts';
+import { sleep } from '../system/async.ts';
 import { createWorker, type Worker } from '../work/worker.ts';
 
 /** The story, one method a scene. Only the rendering is simulated. */

@@ -5,9 +5,9 @@ import { mkdir, readFile, stat, writeFile } from 'node:fs/promises';
 import { createConnection } from 'node:net';
 import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
-import { sleep } from '../broker/loop.ts';
 import { FarmError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
+import { sleep } from '../system/async.ts';
 import { OrphanGuard, signalProcess } from '../system/orphan-guard.ts';
 import { findNatsServer } from './find-server.ts';
 

@@ -29,7 +29,7 @@ export const EMPTY_BLOCK_BYTES = PREAMBLE.length + 2;
 
 const NOT_ASCII = /[\u0080-\uffff]/;
 const LINE = /[!-9;-~]+:[^\r\n]*\r\n/y;
-const RESERVED = /^(?:nats|render)-/;
+const RESERVED = /^(?:nats|render)-/i;
 
 function fromWire(value: string): string {
   return NOT_ASCII.test(value) ? Buffer.from(value, 'latin1').toString() : value;
@@ -53,6 +53,11 @@ export function headerLines(entries: Record<string, string | number | undefined>
 
 export function headerBlock(lines: string): string {
   return lines === '' ? '' : `${PREAMBLE}${lines}\r\n`;
+}
+
+/** The broker's and the router's headers, which are not passed on. */
+export function isReservedHeader(name: string): boolean {
+  return RESERVED.test(name);
 }
 
 export function isValidHeader(name: string, value: string): boolean {
@@ -90,7 +95,7 @@ export class Headers {
         const [colon, end] = [block.indexOf(':', at), LINE.lastIndex];
         const name = block.slice(at, colon).toLowerCase();
         this.entries.push({ name, value: block.slice(colon + 1, end - 2) });
-        if (!RESERVED.test(name)) this.ownLines += block.slice(at, end);
+        if (!isReservedHeader(name)) this.ownLines += block.slice(at, end);
         at = end;
       } else {
         this.unreadable = fromWire(block.slice(at).split('\r\n', 1).join(''));

@@ -1,13 +1,13 @@
 import type { Broker } from '../broker/connect.ts';
-import { repeat } from '../broker/loop.ts';
+import { repeat } from '../broker/repeat.ts';
 import { type PoolState, settingsOf } from '../broker/pool.ts';
 import type { Progress } from '../broker/progress.ts';
-import { Recent } from '../broker/recent.ts';
 import type { ActiveFarm, Revisions } from '../broker/revisions.ts';
 import { type Roster, type RouterPresence, type WorkerPresence, workerRoster } from '../broker/roster.ts';
 import type { OpenRuns } from '../broker/runs.ts';
 import type { Log } from '../job/log.ts';
 import { isReason } from '../job/reasons.ts';
+import { Recent } from '../system/recent.ts';
 import { AlarmWatch } from './alarms.ts';
 import { endsOf } from './ends.ts';
 import { sampleFarm } from './sample.ts';

@@ -1,6 +1,5 @@
 import type { StreamInfo } from '@nats-io/jetstream';
 import type { Broker } from '../broker/connect.ts';
-import { inParallel } from '../broker/loop.ts';
 import { brokerNow } from '../broker/pool.ts';
 import { floorOf, type Progress } from '../broker/progress.ts';
 import type { ActiveFarm } from '../broker/revisions.ts';
@@ -9,6 +8,7 @@ import type { OpenRuns } from '../broker/runs.ts';
 import { getMessage } from '../broker/stored.ts';
 import { millisOf } from '../job/message.ts';
 import { REASONS } from '../job/reasons.ts';
+import { inParallel } from '../system/async.ts';
 import type { FarmStatus, IncomingStatus, StreamStatus } from './status.ts';
 import { fullestStorage } from './storage.ts';
 import { streamFigures } from './stream-figures.ts';

@@ -1,10 +1,10 @@
 import type { Broker } from '../broker/connect.ts';
 import { activeOf, hashOf, type Head, type Revisions } from '../broker/revisions.ts';
-import { removeTails } from '../broker/tail.ts';
+import { removeTails, tailsOn } from '../broker/tail.ts';
 import type { Farm } from '../rules/farm.ts';
 
-/** A cluster may confirm that a consumer is deleted while a server that is cut off still runs it. */
-export async function activationRemovesTails(broker: Broker): Promise<boolean> {
+/** Only there does an activation remove the tails: a cluster may confirm a deletion that a cut-off server has not made. */
+export async function isSingleServer(broker: Broker): Promise<boolean> {
   return !(await broker.jsm.streams.info(broker.names.incoming)).cluster?.name;
 }
 
@@ -16,7 +16,7 @@ export async function activationRemovesTails(broker: Broker): Promise<boolean> {
 export async function settlePending(broker: Broker, revisions: Revisions): Promise<Head | undefined> {
   return revisions.update(async (head) => {
     if (head?.pending === undefined) return undefined;
-    if (await activationRemovesTails(broker)) await removeTails(broker, broker.names.incoming);
+    if (await isSingleServer(broker)) await removeTails(broker, broker.names.incoming);
     const { created, state } = await broker.jsm.streams.info(broker.names.incoming);
     const previous = activeOf(head);
     const kept = created === head.journal ? head.revisions : [];
@@ -44,6 +44,8 @@ export async function activate(
   farm: Farm,
   replacing: number | undefined,
 ): Promise<Head | undefined> {
+  // Pending rules stop all routing until they are settled, so a missing permission must show before that.
+  if (await isSingleServer(broker)) await tailsOn(broker, broker.names.incoming);
   await revisions.store(farm);
   await revisions.update((head) => {
     if (head?.pending !== undefined || activeOf(head)?.number !== replacing) return undefined;

@@ -1,7 +1,7 @@
 import type { Broker } from '../broker/connect.ts';
 import type { Head, Revisions } from '../broker/revisions.ts';
 import type { Delivery } from '../broker/wire.ts';
-import { activationRemovesTails, settlePending } from './activation.ts';
+import { isSingleServer, settlePending } from './activation.ts';
 
 /** Well within the time that a standby waits for a silent lead, so a router that has lost the lead finds out. */
 const SERVES_MS = 1000;
@@ -27,7 +27,7 @@ export class DecidingHead {
   }
 
   async tailOpened(): Promise<void> {
-    this.servesWholeTail = await activationRemovesTails(this.parts.broker);
+    this.servesWholeTail = await isSingleServer(this.parts.broker);
     await this.read(0);
   }
 

@@ -1,6 +1,5 @@
 import type { Broker } from '../broker/connect.ts';
 import { forwarded, type Outgoing } from '../broker/envelope.ts';
-import { sleep, Wakeup } from '../broker/loop.ts';
 import type { Progress } from '../broker/progress.ts';
 import { type Head, revisionAt, type Revisions } from '../broker/revisions.ts';
 import { scan } from '../broker/stored.ts';
@@ -9,6 +8,7 @@ import type { Writer } from '../broker/writer.ts';
 import { messageOf } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import type { StoredMessage } from '../job/message.ts';
+import { sleep, Wakeup } from '../system/async.ts';
 import { DecidingHead } from './deciding-head.ts';
 import { Lane, type LaneEvents, WINDOW } from './lane.ts';
 

@@ -1,8 +1,9 @@
 import type { Broker } from '../broker/connect.ts';
+import { ifPresent } from '../broker/errors.ts';
 import { provision } from '../broker/provision.ts';
 import { type ActiveFarm, Revisions } from '../broker/revisions.ts';
 import { presentWorkers } from '../broker/roster.ts';
-import { ifPresent, scan, streamInfo } from '../broker/stored.ts';
+import { scan, streamInfo } from '../broker/stored.ts';
 import { topologyOf } from '../broker/topology.ts';
 import { changesBetween } from '../config/changes.ts';
 import { stampOf } from '../job/message.ts';

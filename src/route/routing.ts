@@ -1,12 +1,14 @@
-import { repeat, sleep, Wakeup } from '../broker/loop.ts';
+import { repeat } from '../broker/repeat.ts';
 import { type Progress, PROGRESS_KEY, readProgress } from '../broker/progress.ts';
 import { TailRemoved } from '../broker/tail.ts';
-import { activationRemovesTails } from './activation.ts';
+import { sleep, Wakeup } from '../system/async.ts';
 import { Forwarder, type ForwarderParts } from './forwarder.ts';
 import { resumePoint } from './resume.ts';
 
 const CHECKPOINT_MS = 50;
 const IDLE_CHECKPOINT_MS = 3000;
+/** Several routers may settle one activation. More removals than that are a fault. */
+const REMOVALS = { inARow: 5, apartMs: 500 };
 
 /** Routing for one term as the lead: forwarders one after another, and the record of how far they came. */
 export class Routing {
@@ -46,9 +48,11 @@ export class Routing {
   /** An activation may remove the tail, which is no failure: the next forwarder starts at once. */
   private async forward(signal: AbortSignal): Promise<void> {
     try {
-      while (!signal.aborted) {
-        await this.runForwarder(signal).catch(async (error: unknown) => {
-          if (!(error instanceof TailRemoved && (await activationRemovesTails(this.parts.broker)))) throw error;
+      for (let inARow = 0; !signal.aborted;) {
+        const began = performance.now();
+        await this.runForwarder(signal).catch((error: unknown) => {
+          inARow = performance.now() - began < REMOVALS.apartMs ? inARow + 1 : 0;
+          if (!(error instanceof TailRemoved) || inARow > REMOVALS.inARow) throw error;
         });
       }
     } catch (error) {

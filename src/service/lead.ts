@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Broker } from '../broker/connect.ts';
 import type { Outgoing } from '../broker/envelope.ts';
-import { repeat } from '../broker/loop.ts';
+import { repeat } from '../broker/repeat.ts';
 import type { Progress } from '../broker/progress.ts';
 import type { ActiveFarm, Revisions } from '../broker/revisions.ts';
 import type { Roster, RouterPresence } from '../broker/roster.ts';

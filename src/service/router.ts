@@ -2,7 +2,7 @@ import { hostname } from 'node:os';
 import { nuid } from '@nats-io/transport-node';
 import type { Broker } from '../broker/connect.ts';
 import { explained, PermissionError } from '../broker/errors.ts';
-import { repeat, sleep } from '../broker/loop.ts';
+import { repeat } from '../broker/repeat.ts';
 import { ConflictError } from '../broker/provision.ts';
 import { type ActiveFarm, activeOf, Revisions } from '../broker/revisions.ts';
 import { announce, type Roster, type RouterPresence, routerRoster } from '../broker/roster.ts';
@@ -14,6 +14,7 @@ import type { FarmStatus } from '../monitor/status.ts';
 import { contest } from '../route/election.ts';
 import { RulesPublisher } from '../route/rules-publisher.ts';
 import type { Farm } from '../rules/farm.ts';
+import { sleep } from '../system/async.ts';
 import { Lead } from './lead.ts';
 
 const TICK_MS = 250;

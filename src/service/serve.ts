@@ -1,6 +1,5 @@
 import { type Broker, connectBroker } from '../broker/connect.ts';
 import { NotAdmittedError } from '../broker/errors.ts';
-import { sleep } from '../broker/loop.ts';
 import type { BrokerOptions } from '../broker/options.ts';
 import { checkRoutes, farmOf } from '../config/load.ts';
 import { formatProblem } from '../config/problems.ts';
@@ -9,6 +8,7 @@ import { FarmError, messageOf, UnreachableError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import { Metrics } from '../metrics/metrics.ts';
 import type { Farm } from '../rules/farm.ts';
+import { sleep } from '../system/async.ts';
 import { type Address, startHttp } from './http.ts';
 import { Router } from './router.ts';
 

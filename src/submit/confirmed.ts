@@ -7,8 +7,8 @@ import { tokenStart } from '../job/subject.ts';
 import { digitsAt } from '../job/text.ts';
 
 const WINDOW = { jobs: 1024, bytes: 8 * 1024 * 1024 };
-const RESEND_AFTER_MS = 2000;
-const GIVE_UP_AFTER_MS = 20_000;
+const TICK_MS = 500;
+const TICKS = { untilResend: 4, untilGivingUp: 40 };
 /** JetStream is unavailable; too many requests; the same id is being stored. */
 const TRANSIENT_ERRORS = new Set([10_008, 10_167, 10_158]);
 
@@ -24,48 +24,67 @@ interface Confirmation extends Partial<Stored> {
 interface Sending {
   job: JobBytes;
   settle: (result: Stored | Error) => void;
-  order: number;
+  number: number;
+  /** No other job ever has it, so a late or second answer confirms nothing falsely. Set once it is in flight. */
+  reply: string;
   sends: number;
+  /** Ticks since a later job was first answered before it. */
+  overtakenTicks: number;
 }
+
+/** Empty when the stream has no leader just now, or the answer is from some other subscriber. */
+function confirmationIn(message: Msg): Confirmation {
+  try {
+    return (JSON.parse(message.string()) as Confirmation | null) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+const unconfirmed = (): Error =>
+  new UnreachableError(
+    'The broker did not confirm the job, which may or may not be stored. It is safe to submit it again.',
+  );
 
 /**
  * Publishes to the incoming stream in order, many at a time. Each job has its own confirmation, since a batch's says
- * neither its sequence nor whether it was a duplicate. Every job carries a message id, so sending it again is safe.
- *
- * A job in flight has a slot, with a reply subject. While an answer may still come, that subject is given to no other
- * job, which it would confirm falsely.
+ * neither its sequence nor whether it was a duplicate. Every job carries a message id, so it is safe to send it again
+ * when the broker is silent or has answered later ones. A broker that is merely slow is waited for.
  */
 export class ConfirmedPublisher {
   private readonly inbox: string;
-  private replySubjects: (string | undefined)[] = [];
+  /** The jobs in flight. A Map would keep each alive until a full collection. */
   private readonly slots: (Sending | undefined)[] = [];
   private readonly freeSlots: number[] = [];
   private queue: (Sending | undefined)[] = [];
   private queueStart = 0;
   private inFlightBytes = 0;
-  private readonly counts = { jobs: 0, answers: 0, subjects: 0 };
+  private published = 0;
+  private newestAnswered = 0;
+  private silentTicks = 0;
   private timer: NodeJS.Timeout | undefined;
 
   constructor(private readonly broker: Broker) {
-    this.inbox = broker.newInbox();
-    broker.nc.subscribe(`${this.inbox}.>`, {
+    this.inbox = [broker.newInbox(), ''].join('.');
+    broker.nc.subscribe(`${this.inbox}>`, {
       callback: (error, message) => (error ? undefined : this.receive(message)),
     });
     broker.on('refused', (error) => this.failAll(error));
-    broker.on('up', () => this.resend());
+    broker.on('up', () => {
+      for (const { sending } of this.inOrder()) this.send(sending);
+    });
   }
 
   publish(job: JobBytes, settle: Sending['settle']): void {
     if (this.broker.nc.isClosed()) return settle(new FarmError('The submitter is closed.'));
-    this.timer ??= this.watchForSilence();
-    this.queue.push({ job, settle, order: this.counts.jobs++, sends: 0 });
+    this.timer ??= setInterval(() => this.tick(), TICK_MS);
+    this.queue.push({ job, settle, number: ++this.published, reply: '', sends: 0, overtakenTicks: 0 });
     this.fillWindow();
   }
 
   failAll(error: Error): void {
     const open = [...this.slots.splice(0), ...this.queue];
-    [this.freeSlots.length, this.queue, this.queueStart, this.inFlightBytes] = [0, [], 0, 0];
-    this.replySubjects = [];
+    [this.freeSlots.length, this.queue, this.queueStart, this.inFlightBytes, this.silentTicks] = [0, [], 0, 0, 0];
     clearInterval(this.timer);
     this.timer = undefined;
     for (const sending of open) sending?.settle(error);
@@ -73,6 +92,11 @@ export class ConfirmedPublisher {
 
   private get inFlight(): number {
     return this.slots.length - this.freeSlots.length;
+  }
+
+  private inOrder(): { sending: Sending; slot: number }[] {
+    const open = this.slots.flatMap((sending, slot) => (sending ? { sending, slot } : []));
+    return open.toSorted((a, b) => a.sending.number - b.sending.number);
   }
 
   private fillWindow(): void {
@@ -85,55 +109,45 @@ export class ConfirmedPublisher {
       const slot = this.freeSlots.pop() ?? this.slots.length;
       this.slots[slot] = next;
       this.inFlightBytes += next.job.body.length;
-      this.send(slot, next);
+      next.reply = `${this.inbox}${next.number}.${slot}`;
+      this.send(next);
     }
   }
 
-  private send(slot: number, sending: Sending): void {
+  private send(sending: Sending): void {
     const { broker } = this;
     if (!broker.connected) return;
     sending.sends++;
-    const reply = (this.replySubjects[slot] ??= [this.inbox, this.counts.subjects++, slot].join('.'));
-    publishBytes(broker.nc, broker.names.submit, sending.job, reply);
+    publishBytes(broker.nc, broker.names.submit, sending.job, sending.reply);
   }
 
-  private resend(): void {
-    const open = this.slots.flatMap((sending, slot) => (sending ? { sending, slot } : []));
-    for (const { slot, sending } of open.toSorted((a, b) => a.sending.order - b.sending.order))
-      this.send(slot, sending);
-  }
-
-  private watchForSilence(): NodeJS.Timeout {
-    const checkEveryMs = RESEND_AFTER_MS / 4;
-    let [answers, silentMs] = [this.counts.answers, 0];
-    return setInterval(() => {
-      silentMs = answers === this.counts.answers ? silentMs + checkEveryMs : 0;
-      ({ answers } = this.counts);
-      if (this.inFlight === 0 || silentMs > GIVE_UP_AFTER_MS) {
-        const advice = 'It is safe to submit it again.';
-        this.failAll(
-          new UnreachableError(`The broker did not confirm the job, which may or may not be stored. ${advice}`),
-        );
-      } else if (silentMs > 0 && silentMs % RESEND_AFTER_MS === 0) this.resend();
-    }, checkEveryMs);
+  private tick(): void {
+    if (this.inFlight === 0 || ++this.silentTicks > TICKS.untilGivingUp) return this.failAll(unconfirmed());
+    for (const { sending, slot } of this.inOrder()) {
+      const ticks = sending.number < this.newestAnswered ? ++sending.overtakenTicks : this.silentTicks;
+      if (ticks > TICKS.untilGivingUp) this.finish(slot, sending, unconfirmed());
+      else if (ticks % TICKS.untilResend === 0) this.send(sending);
+    }
   }
 
   private receive(message: Msg): void {
     const { subject } = message;
     const slot = digitsAt(subject, tokenStart(subject, subject.length), subject.length);
-    const sending = subject === this.replySubjects[slot] ? this.slots[slot] : undefined;
-    const text = sending && message.string();
-    // An empty answer means that the stream has no leader just now.
-    if (!sending || !text) return;
-    const { seq = 0, duplicate = false, error } = JSON.parse(text) as Confirmation;
-    if (error && TRANSIENT_ERRORS.has(error.err_code)) return;
+    const sending = this.slots[slot];
+    if (sending?.reply !== subject) return;
+    const { seq = 0, duplicate = false, error } = confirmationIn(message);
+    if (error ? TRANSIENT_ERRORS.has(error.err_code) : !seq) return;
+    this.silentTicks = 0;
+    this.newestAnswered = Math.max(this.newestAnswered, sending.number);
+    const refusal = error && new FarmError(`${this.broker.names.incoming} refuses the job: ${error.description}.`);
+    this.finish(slot, sending, refusal ?? { seq, duplicate: duplicate && sending.sends === 1 });
+  }
+
+  private finish(slot: number, sending: Sending, result: Stored | Error): void {
     this.slots[slot] = undefined;
-    if (sending.sends > 1) this.replySubjects[slot] = undefined;
     this.freeSlots.push(slot);
     this.inFlightBytes -= sending.job.body.length;
-    this.counts.answers++;
-    if (error) sending.settle(new FarmError(`${this.broker.names.incoming} refuses the job: ${error.description}.`));
-    else sending.settle({ seq, duplicate: duplicate && sending.sends === 1 });
+    sending.settle(result);
     this.fillWindow();
   }
 }

@@ -1,11 +1,12 @@
 import { hash, randomUUID } from 'node:crypto';
 import { forwarded, type Limits, tooLarge } from '../broker/envelope.ts';
 import { FarmError, UsageError } from '../job/errors.ts';
-import { HEADER, headerBlock, headerLine, isValidHeader, MAX_HEADER_BYTES } from '../job/headers.ts';
+import { HEADER, headerBlock, headerLine, isReservedHeader, isValidHeader, MAX_HEADER_BYTES } from '../job/headers.ts';
 import type { JobBytes } from '../job/message.ts';
 import type { Priority } from '../job/priority.ts';
 import { type Reason, Refusal } from '../job/reasons.ts';
-import { quote } from '../job/text.ts';
+import { didYouMean } from '../job/suggest.ts';
+import { listOf, quote } from '../job/text.ts';
 import type { Rules } from '../rules/decide.ts';
 import { describeSource } from '../rules/source.ts';
 
@@ -19,6 +20,8 @@ export interface SubmitOptions {
   /** Makes a new job even of one that was just sent. */
   again?: boolean;
 }
+
+const OPTIONS = ['tier', 'priority', 'headers', 'again'];
 
 /** Where the active rules send a job. */
 export interface Placement {
@@ -61,7 +64,7 @@ function headerLinesFor({ tier, priority, headers }: SubmitOptions, rules: Rules
   const lines = entries.map(([name, value]) => {
     if (!isValidHeader(name, value))
       throw new UsageError(`The header ${quote(name)} needs an ASCII name with no spaces, and a value of one line.`);
-    if (/^(?:nats|render)-/i.test(name))
+    if (isReservedHeader(name))
       throw new UsageError(`The header ${quote(name)} is reserved. Put the job's id in its body.`);
     return headerLine(name, value);
   });
@@ -69,7 +72,11 @@ function headerLinesFor({ tier, priority, headers }: SubmitOptions, rules: Rules
 }
 
 export function bodyOf(input: JobInput): Uint8Array {
-  return input instanceof Uint8Array ? input : Buffer.from(typeof input === 'string' ? input : JSON.stringify(input));
+  // A copy, since the caller may fill the same bytes again before they are sent.
+  if (input instanceof Uint8Array) return Buffer.from(input);
+  const text: string | undefined = typeof input === 'string' ? input : JSON.stringify(input);
+  if (text === undefined) throw new UsageError('A job is a value that JSON can hold, or text, or bytes.');
+  return Buffer.from(text);
 }
 
 export interface Draft extends Placement {
@@ -88,6 +95,11 @@ export class Drafter {
     private readonly rules: Rules,
     private readonly limits: Limits,
   ) {
+    const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
+    if (unknown !== undefined)
+      throw new UsageError(
+        `There is no option ${quote(unknown)}.${didYouMean(unknown, OPTIONS)} Options: ${listOf(OPTIONS)}.`,
+      );
     this.lines = headerLinesFor(options, rules);
     this.hashedFirst = this.lines === '' ? undefined : Buffer.from(`${this.lines}\r\n`, 'latin1');
   }

@@ -2,12 +2,12 @@ import { type Broker, connectBroker } from '../broker/connect.ts';
 import { explained } from '../broker/errors.ts';
 import type { BrokerOptions } from '../broker/options.ts';
 import type { PoolState } from '../broker/pool.ts';
-import { Recent } from '../broker/recent.ts';
 import { Revisions } from '../broker/revisions.ts';
 import { getMessage } from '../broker/stored.ts';
 import { FarmError } from '../job/errors.ts';
 import { stampOf } from '../job/message.ts';
 import type { Rules } from '../rules/decide.ts';
+import { Recent } from '../system/recent.ts';
 import { chunksOf } from './chunks.ts';
 import { ConfirmedPublisher } from './confirmed.ts';
 import {
@@ -36,7 +36,8 @@ export interface Submitter {
 }
 
 /** A steady flow of jobs never waits for the rules or a pool's figures, but a job after a lull does. */
-const AGE_MS = { fresh: 500, usable: 2000, rulesThatRefuse: 100 };
+const RULES_AGE_MS = { fresh: 100, usable: 250 };
+const POOL_AGE_MS = { fresh: 500, usable: 2000 };
 /** Enough to keep the publisher's window full. */
 const CHUNKS_IN_FLIGHT = 6;
 
@@ -59,6 +60,7 @@ export class FarmSubmitter implements Submitter {
     let known: Rules | undefined;
     this.publisher = new ConfirmedPublisher(broker);
     this.rules = new Recent(async () => {
+      if (known && !broker.connected) return known;
       try {
         return (known = (await revisions.active()).rules);
       } catch (error) {
@@ -119,10 +121,10 @@ export class FarmSubmitter implements Submitter {
       return bodies.map((body) => (body instanceof Error ? body : drafter.draft(body)));
     };
     try {
-      const rules = await this.rules.get(AGE_MS.fresh, AGE_MS.usable);
+      const rules = await this.rules.get(RULES_AGE_MS.fresh, RULES_AGE_MS.usable);
       const drafts = draftBy(rules);
       if (!drafts.some((draft) => draft instanceof JobRefusedError)) return drafts;
-      const newest = await this.rules.get(AGE_MS.rulesThatRefuse);
+      const newest = await this.rules.get(RULES_AGE_MS.fresh);
       return newest === rules ? drafts : draftBy(newest);
     } catch (error) {
       return bodies.map(() => explained(error));
@@ -145,7 +147,7 @@ export class FarmSubmitter implements Submitter {
       new ReceiptWriter(stream, await broker.ask<PoolState>(broker.names.ask('pool'), { stream }, 1000));
     const writer = receiptWriters.get(stream) ?? new Recent(askRouter);
     receiptWriters.set(stream, writer);
-    return writer.get(AGE_MS.fresh, AGE_MS.usable);
+    return writer.get(POOL_AGE_MS.fresh, POOL_AGE_MS.usable);
   }
 
   private async store(drafts: (Draft | Error)[], writers: ReceiptWriters): Promise<(Receipt | Error)[]> {
@@ -157,19 +159,22 @@ export class FarmSubmitter implements Submitter {
         if (--open === 0) resolve();
       };
       for (const [index, draft] of drafts.entries()) {
-        const writer = draft instanceof Error ? draft : writers.get(draft.stream);
-        if (writer instanceof Error) settle(index, writer);
-        else if (writer && !(draft instanceof Error)) {
-          this.publisher.publish(draft.job, (stored) =>
-            settle(index, stored instanceof Error ? stored : writer.receiptFor(draft, stored)),
-          );
-        }
+        this.storeOne(draft, writers, (result) => settle(index, result));
       }
     });
     const lacksId = (result: Receipt | Error): result is Receipt => !(result instanceof Error) && result.id === '';
     if (!results.some(lacksId)) return results;
     return Promise.all(
       results.map(async (result) => (lacksId(result) ? this.withId(result).catch(explained) : result)),
+    );
+  }
+
+  private storeOne(draft: Draft | Error, writers: ReceiptWriters, settle: (result: Receipt | Error) => void): void {
+    if (draft instanceof Error) return settle(draft);
+    const writer = writers.get(draft.stream) ?? new ReceiptWriter(draft.stream, undefined);
+    if (writer instanceof Error) return settle(writer);
+    this.publisher.publish(draft.job, (stored) =>
+      settle(stored instanceof Error ? stored : writer.receiptFor(draft, stored)),
     );
   }
 

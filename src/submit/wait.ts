@@ -1,8 +1,8 @@
 import type { Broker } from '../broker/connect.ts';
-import { Wakeup } from '../broker/loop.ts';
 import { UsageError } from '../job/errors.ts';
 import type { Ending, JobEvent } from '../job/events.ts';
 import { journalSeqOf } from '../job/message.ts';
+import { Wakeup } from '../system/async.ts';
 
 export interface JobEnd {
   id: string;
@@ -17,7 +17,8 @@ export interface WaitOptions {
   signal?: AbortSignal;
 }
 
-const ASK_EVERY_MS = 1500;
+/** Soon at first, since a job that has only just ended may not be on record yet. */
+const ASK_AFTER_MS = { first: 100, most: 1500 };
 const ASK_ABOUT = 500;
 
 /**
@@ -29,8 +30,10 @@ export async function waitForEnds(
   jobs: readonly ({ id: string; seq: number } | Error)[],
   { onEnd, signal }: WaitOptions,
 ): Promise<JobEnd[]> {
+  const given: unknown = jobs;
+  if (!Array.isArray(given) || !jobs.every((job) => job instanceof Error || Number.isInteger(job.seq)))
+    throw new UsageError('wait takes a list of receipts.');
   const open = new Map(jobs.flatMap((job) => (job instanceof Error ? [] : [[job.seq, job.id] as const])));
-  if (![...open.keys()].every(Number.isInteger)) throw new UsageError('wait takes a list of receipts.');
   const ends = new Map<number, JobEnd>();
   const finished = new Wakeup();
   const end = (seq: number, { outcome, detail }: Omit<JobEnd, 'id'>): void => {
@@ -52,13 +55,13 @@ export async function waitForEnds(
     },
   );
   try {
-    while (open.size > 0) {
+    for (let pauseMs = ASK_AFTER_MS.first; open.size > 0; pauseMs = Math.min(pauseMs * 4, ASK_AFTER_MS.most)) {
       signal?.throwIfAborted();
       const asked: [number, string][] = [];
       for (const job of open) if (asked.push(job) === ASK_ABOUT) break;
       const answer = await broker.ask<[number, JobEnd][]>(broker.names.ask('ends'), { jobs: asked }, 10_000);
       for (const [seq, found] of answer ?? []) end(seq, found);
-      if (open.size > 0 && answer?.length !== asked.length && !signal?.aborted) await finished.waitAtMost(ASK_EVERY_MS);
+      if (open.size > 0 && answer?.length !== asked.length && !signal?.aborted) await finished.waitAtMost(pauseMs);
     }
   } finally {
     listening.abort();

@@ -1,6 +1,5 @@
 import type { Broker } from '../broker/connect.ts';
 import { type Cancelled, cancelledKey, locate, type Sighting } from '../broker/locate.ts';
-import { inParallel } from '../broker/loop.ts';
 import { giveOrder } from '../broker/orders.ts';
 import { floorOf, readProgress } from '../broker/progress.ts';
 import type { Revisions } from '../broker/revisions.ts';
@@ -8,6 +7,7 @@ import { refOf, runIn, Runs } from '../broker/runs.ts';
 import { deleteMessage } from '../broker/stored.ts';
 import { journalSeqOf } from '../job/message.ts';
 import { priorityOfSubject } from '../job/priority.ts';
+import { inParallel } from '../system/async.ts';
 import type { AgainInMs } from './spent.ts';
 
 type Live = Extract<Sighting, { message: unknown }>;

@@ -1,7 +1,7 @@
 import type { Broker } from '../broker/connect.ts';
-import { sleep } from '../broker/loop.ts';
 import { brokerNow, CLAIM_MS, isPausedByOperator, type Pinned, pinnedConsumers } from '../broker/pool.ts';
 import type { Revisions } from '../broker/revisions.ts';
+import { sleep } from '../system/async.ts';
 
 const UNTIL_RESUMED = new Date('2200-01-01T00:00:00Z');
 

@@ -1,5 +1,5 @@
 import { WriteRefused } from '../broker/batch.ts';
-import { type Repeat, repeat } from '../broker/loop.ts';
+import { type Repeat, repeat } from '../broker/repeat.ts';
 import type { Order, OrderNews, Tally } from '../broker/orders.ts';
 import { settingsOf } from '../broker/pool.ts';
 import type { OpenRuns } from '../broker/runs.ts';
@@ -37,7 +37,8 @@ async function carryOutOrder(
     settingsOf(farm, order.stream);
     const { state } = await broker.jsm.streams.info(broker.names.tierStream(order.stream));
     const plan = { lastSeq: state.last_seq, rules: farm.revision.hash };
-    tell({ done: true, tally: await moves.run(order.stream, plan, (tally) => tell({ tally })) });
+    const whole = await moves.run(order.stream, plan, (tally) => tell({ tally }));
+    tell({ done: true, tally: { ...whole, revision: farm.revision.number } });
   } catch (error) {
     const isFinal =
       error instanceof WriteRefused ||

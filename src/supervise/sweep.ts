@@ -1,11 +1,12 @@
 import type { Broker } from '../broker/connect.ts';
-import { inParallel } from '../broker/loop.ts';
 import { oldestAccepted } from '../broker/moved-in.ts';
 import { brokerNow, isQuiet, type Pinned, pinnedConsumers } from '../broker/pool.ts';
 import { type OpenRuns, refOf, type Run, runIn } from '../broker/runs.ts';
 import { getMessage, scan, streamInfo } from '../broker/stored.ts';
+import { pullSubject } from '../broker/wire.ts';
 import { acceptedMillisOf, stampOf, ticketOf } from '../job/message.ts';
 import type { StreamSettings } from '../rules/farm.ts';
+import { inParallel } from '../system/async.ts';
 import type { Supervisor } from './parts.ts';
 import type { Reports } from './reports.ts';
 import { settleFailed, settleSpent } from './spent.ts';
@@ -25,7 +26,7 @@ async function nudge(broker: Broker, consumer: Pinned): Promise<void> {
     consumer.num_ack_pending,
     isQuiet(consumer, broker.uptimeMs) ? MOST_NUDGES : 1,
   );
-  const subject = `$JS.API.CONSUMER.MSG.NEXT.${consumer.stream_name}.${consumer.name}`;
+  const subject = pullSubject(consumer.stream_name, consumer.name);
   for (let nudges = 0; nudges < suspects; nudges++) {
     const { headers } = await broker.nc.request(subject, '{"batch":1,"max_bytes":1,"no_wait":true}', { timeout: 1000 });
     if (headers?.code !== 409) return;

@@ -1,6 +1,5 @@
 import { WriteRefused } from '../broker/batch.ts';
 import { addressed, type Outgoing } from '../broker/envelope.ts';
-import { inParallel } from '../broker/loop.ts';
 import { type Move, moveJobs } from '../broker/move.ts';
 import { movedInStarts } from '../broker/moved-in.ts';
 import type { Tally } from '../broker/orders.ts';
@@ -10,6 +9,7 @@ import { getMessage, scan } from '../broker/stored.ts';
 import { expiryReport } from '../job/failure.ts';
 import { acceptedMillisOf, type StoredMessage } from '../job/message.ts';
 import { Refusal } from '../job/reasons.ts';
+import { inParallel } from '../system/async.ts';
 import { deadLetterFor, noteArrivals, parcelOf, reportEnd } from './letters.ts';
 import type { Supervisor } from './parts.ts';
 import { claimStream, moveKey, releaseStream } from './pause.ts';

@@ -1,7 +1,7 @@
 import type { Broker } from '../broker/connect.ts';
-import { sleep } from '../broker/loop.ts';
 import type { JobEvent } from '../job/events.ts';
 import type { Priority } from '../job/priority.ts';
+import { sleep } from '../system/async.ts';
 
 const CONFIRM_AFTER_MS = 20;
 

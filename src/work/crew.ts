@@ -1,5 +1,5 @@
-import { Wakeup } from '../broker/loop.ts';
 import type { Delivery } from '../broker/wire.ts';
+import { Wakeup } from '../system/async.ts';
 import { Puller } from './puller.ts';
 import type { Slot, SlotParts } from './slot.ts';
 

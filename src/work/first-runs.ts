@@ -1,8 +1,8 @@
 import type { Broker } from '../broker/connect.ts';
-import { Recent } from '../broker/recent.ts';
 import { type JobRef, Runs } from '../broker/runs.ts';
 import { nanosOf } from '../broker/stored.ts';
 import type { Priority } from '../job/priority.ts';
+import { Recent } from '../system/recent.ts';
 
 const EARLY_DELIVERIES = 2048;
 const CREATED_KNOWN_FOR_MS = 100;

@@ -1,13 +1,13 @@
 import type { BrokerOptions } from '../broker/options.ts';
 import type { StreamSettings } from '../rules/farm.ts';
 import type { Outcome } from './outcome.ts';
-import type { Held } from './slot-table.ts';
+import type { Held, SlotMemory } from './slot-table.ts';
 
 export interface KeeperData {
   options: BrokerOptions;
   stream: string;
   settings: StreamSettings;
-  slots: SharedArrayBuffer;
+  slots: SlotMemory;
 }
 
 export type ToKeeper =

@@ -1,12 +1,13 @@
 import { hostname } from 'node:os';
 import { nanos } from '@nats-io/transport-node';
 import type { Broker } from '../broker/connect.ts';
-import { sleep } from '../broker/loop.ts';
+import { isStorageFull } from '../broker/errors.ts';
 import { attemptsUsed, type Run, runIn, type Runs } from '../broker/runs.ts';
-import { getMessage, isStorageFull } from '../broker/stored.ts';
+import { getMessage } from '../broker/stored.ts';
 import { deliveriesOf } from '../broker/wire.ts';
 import { count, printable } from '../job/text.ts';
 import type { StreamSettings } from '../rules/farm.ts';
+import { sleep } from '../system/async.ts';
 import type { Outcome } from './outcome.ts';
 import type { Held } from './slot-table.ts';
 

@@ -1,8 +1,8 @@
 import type { Msg, Subscription } from '@nats-io/transport-node';
 import type { Broker } from '../broker/connect.ts';
-import { Wakeup } from '../broker/loop.ts';
-import { type Delivery, deliveryOf } from '../broker/wire.ts';
+import { type Delivery, deliveryOf, pullSubject } from '../broker/wire.ts';
 import { PRIORITIES, type Priority } from '../job/priority.ts';
+import { Wakeup } from '../system/async.ts';
 
 /** A pull is lost when its consumer's leader changes. */
 const UNANSWERED_MS = 500;
@@ -76,11 +76,9 @@ export class Puller {
       sentAt: performance.now(),
       answered: false,
     });
-    this.broker.nc.publish(
-      `$JS.API.CONSUMER.MSG.NEXT.${this.source}.${priority}`,
-      `{"batch":${slots},"no_wait":true}`,
-      { reply: pull.inbox },
-    );
+    this.broker.nc.publish(pullSubject(this.source, priority), `{"batch":${slots},"no_wait":true}`, {
+      reply: pull.inbox,
+    });
     await this.ended.waitAtMost(UNANSWERED_MS);
     if (!pull.answered) await this.close();
     this.pull = undefined;

@@ -1,6 +1,5 @@
 import { hostname } from 'node:os';
 import type { Broker } from '../broker/connect.ts';
-import { Wakeup } from '../broker/loop.ts';
 import { refOf } from '../broker/runs.ts';
 import { deliveriesOf, type Delivery } from '../broker/wire.ts';
 import { messageOf } from '../job/errors.ts';
@@ -8,6 +7,7 @@ import { expiryReport } from '../job/failure.ts';
 import type { Log } from '../job/log.ts';
 import { acceptedMillisOf } from '../job/message.ts';
 import { duration, printable } from '../job/text.ts';
+import { Wakeup } from '../system/async.ts';
 import type { NodeHealth } from './backoff.ts';
 import { HandlerCall, type Thrown } from './call.ts';
 import type { Completions } from './completions.ts';

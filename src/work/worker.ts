@@ -1,6 +1,6 @@
 import { type Broker, connectBroker } from '../broker/connect.ts';
 import { explained } from '../broker/errors.ts';
-import { repeat } from '../broker/loop.ts';
+import { repeat } from '../broker/repeat.ts';
 import { type BrokerOptions, withEnvironment } from '../broker/options.ts';
 import { UsageError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';

@@ -78,6 +78,7 @@ test('reroute moves waiting and retrying jobs, and leaves running ones and a pau
   expect((await farm.cli(['reroute', 'pool', '--json'])).json).toEqual({
     stream: 'pool',
     moved: { gpus: 4 },
+    revision: 2,
     stayed: 2,
   });
   expect([await farm.ids('pool'), await farm.ids('gpus')]).toEqual([

@@ -75,6 +75,18 @@ test('each role can do all of its job', async () => {
   expect(farm.server.process.output).not.toMatch(/Violation/);
 });
 
+test('an edit that the router lacks a permission for leaves it routing by the last rules', async () => {
+  const { farm, router } = await securedFarm();
+  const lacking = users.replace('"$JS.API.CONSUMER.LIST.render-incoming"', '');
+  farm.server.config = `authorization {\n${lacking}}`;
+  await farm.restartBroker();
+  farm.writeRoutes(ROUTES.replace('timeout: 1h', 'timeout: 2h'));
+  await router.printed(/refuses this user the permission.*CONSUMER\.LIST/);
+  await farm.publish({ tier: 'gpu' });
+  await farm.routed(10_000);
+  expect(await farm.count('render-print')).toBe(1);
+});
+
 /** Tries each subject as `role`, and returns those that the broker refused. */
 async function refusedTo(farm: TestFarm, role: string, publish: string[], subscribe: string[]) {
   const nc = await connect({ servers: farm.url, user: `render-${role}`, pass: passwordOf(`render-${role}`) });

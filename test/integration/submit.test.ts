@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { DEAD, TIER_STREAMS } from '../support/farm.ts';
 import { EXACTLY_ONCE, numbered, openFarm, runningFarm, tally } from '../support/fixture.ts';
-import { library, librarySubmitter, plainPull, poolFarm, shellWorker } from '../support/workers.ts';
+import { until } from '../support/process.ts';
+import { library, librarySubmitter, libraryWorker, plainPull, poolFarm, shellWorker } from '../support/workers.ts';
 
 test('a batch is checked at the desk, line by line, and sent as it was written', async () => {
   const { farm } = await runningFarm();
@@ -85,6 +86,28 @@ test('waiting takes the errors of a batch, and follows a job through its replay'
   expect(await submitter.wait(receipts.slice(0, 1))).toMatchObject([{ outcome: 'done' }]);
 });
 
+test('a job that failed and was replayed at once is not called done', async () => {
+  const { farm } = await poolFarm();
+  await libraryWorker(farm, (job) => {
+    if (!job.json<any>().scene) throw new library.PermanentError('No scene.');
+  });
+  const submitter = await librarySubmitter(farm);
+  await submitter.wait(await submitter.submitAll([{ tier: 'cpu', id: 'other', scene: 'a' }]));
+  await farm.publish({ tier: 'tpu' });
+  await submitter.wait(await submitter.submitAll([{ id: 'a' }]));
+  await farm.cli(['dlq', 'replay', 'a', '--set', 'scene=mended']);
+  expect((await farm.why('a')).others).toMatchObject([{ state: 'dead' }]);
+});
+
+test('mistakes in a call are named', async () => {
+  const { farm } = await poolFarm();
+  const submitter: any = await librarySubmitter(farm);
+  await expect(submitter.submit()).rejects.toThrow(library.UsageError);
+  await expect(submitter.submit({}, { priorty: 'high' })).rejects.toThrow(/"priorty".*Did you mean "priority"/);
+  await expect(submitter.submitAll('{}')).rejects.toThrow(/list of jobs/);
+  await expect(submitter.wait(await submitter.submit({}))).rejects.toThrow(/list of receipts/);
+});
+
 test('the library refuses bad jobs, and stores the others once and in order through a broker restart', async () => {
   const { farm } = await runningFarm();
   const submitter = await librarySubmitter(farm);
@@ -105,11 +128,42 @@ test('after a stall, the answer to a job that was sent twice confirms no other',
   const submitter = await librarySubmitter(farm);
   await submitter.submit({ id: 'first', tier: 'cpu' });
   farm.server.process.signal('SIGSTOP');
-  const sending = submitter.submitAll(numbered(1000).map((id) => ({ id, tier: 'cpu' })));
+  const sending = submitter.submitAll(numbered(1500).map((id) => ({ id, tier: 'cpu' })));
   // The stall is the fault under test, and outlasts the submitter's patience.
   await sleep(3000);
   farm.server.process.signal('SIGCONT');
-  expect(await sending).toMatchObject(numbered(1000).map((id, index) => ({ id, seq: index + 2, duplicate: false })));
+  expect(await sending).toMatchObject(numbered(1500).map((id, index) => ({ id, seq: index + 2, duplicate: false })));
+});
+
+test('a job that the broker missed is sent again while later ones flow', async () => {
+  const { farm } = await runningFarm();
+  const submitter = await librarySubmitter(farm);
+  const send = (id: string) => submitter.submit({ id, tier: 'cpu' });
+  await farm.jsm.streams.update('render-incoming', { subjects: ['render.elsewhere'] });
+  // Any other subscriber's answer confirms nothing.
+  const heard = farm.nc.subscribe('render.incoming', { max: 1, callback: (_, message) => message.respond('{}') });
+  await farm.nc.flush();
+  let receipt: unknown;
+  void send('missed').then((result) => (receipt = result));
+  await heard.closed;
+  await farm.jsm.streams.update('render-incoming', { subjects: ['render.incoming'] });
+  let later = 0;
+  await until('its receipt', async () => (await send(`later-${later++}`)) && receipt, 10_000);
+  await farm.routed();
+  expect(await farm.ids('render-thumbnails')).toContain('missed');
+});
+
+test('what an iterator gave before it threw is stored, each job with its own bytes', async () => {
+  const { farm } = await runningFarm();
+  const submitter = await librarySubmitter(farm);
+  function* frames() {
+    const bytes = Buffer.alloc(100);
+    for (const id of numbered(300)) yield bytes.fill(JSON.stringify({ id, tier: 'cpu' }).padEnd(100));
+    throw new Error('No more.');
+  }
+  await expect(submitter.submitAll(frames())).rejects.toThrow('No more.');
+  await farm.routed();
+  expect(await farm.ids('render-thumbnails')).toEqual(numbered(300));
 });
 
 test('a batch may be any iterable, and a value that is not JSON fails alone', async () => {

@@ -1,0 +1,42 @@
+import { setTimeout } from 'node:timers/promises';
+
+/** Ends early, and quietly, on `signal`. */
+export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  await setTimeout(ms, undefined, { signal }).catch(() => {});
+}
+
+/** Lets tasks wait for a change. A wake-up with no waiter is forgotten, so check the condition first. */
+export class Wakeup {
+  private waiters: (() => void)[] = [];
+
+  wait(): Promise<void> {
+    return new Promise((resolve) => this.waiters.push(resolve));
+  }
+
+  /** Also ends after `ms`. */
+  async waitAtMost(ms: number): Promise<void> {
+    const timer = globalThis.setTimeout(() => this.wake(), ms);
+    await this.wait();
+    clearTimeout(timer);
+  }
+
+  wake(): void {
+    if (this.waiters.length === 0) return;
+    const { waiters } = this;
+    this.waiters = [];
+    for (const resolve of waiters) resolve();
+  }
+}
+
+/** `task` on each item, `width` at a time. */
+export async function inParallel<Item, Result>(
+  items: readonly Item[],
+  width: number,
+  task: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  for (let start = 0; start < items.length; start += width) {
+    results.push(...(await Promise.all(items.slice(start, start + width).map(task))));
+  }
+  return results;
+}
