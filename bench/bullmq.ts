@@ -48,7 +48,7 @@ function ourQueue(count: number, concurrency: number) {
   });
 }
 
-async function bullQueue(count: number, concurrency: number) {
+async function bullQueue(count: number, concurrency: number, callsInFlight = 1) {
   const [dir, port] = [mkdtempSync(join(tmpdir(), 'redis-')), await freePort()];
   const args = ['--bind', '127.0.0.1', '--port', String(port), '--dir', dir, '--appendonly', 'yes', '--save', ''];
   const redis = new Process(join(condaPrograms('redis-server'), 'redis-server'), args);
@@ -63,7 +63,11 @@ async function bullQueue(count: number, concurrency: number) {
       opts: { priority: 1 + (data.frame % 3), removeOnComplete: true },
     }));
     const add = async (end: number) => {
-      for (let start = 0; start < end; start += 1000) await queue.addBulk(jobs.slice(start, start + 1000));
+      let next = 0;
+      const lane = async () => {
+        while (next < end) await queue.addBulk(jobs.slice(next, (next += 1000)));
+      };
+      await Promise.all(Array.from({ length: callsInFlight }, lane));
     };
     await add(WARM_UP_JOBS);
     await queue.drain();
@@ -88,6 +92,9 @@ export async function working() {
     const runs = await inTurn({
       'render-router': () => ourQueue(count, concurrency),
       BullMQ: () => bullQueue(count, concurrency),
+      ...(concurrency > 1 && {
+        'BullMQ, filled by two addBulk calls at a time': () => bullQueue(count, concurrency, 2),
+      }),
     });
     const rates = (key: 'confirmed' | 'routed' | 'worked') =>
       Object.fromEntries(Object.entries(runs).map(([name, rounds]) => [name, rounds.map((round) => round[key])]));
