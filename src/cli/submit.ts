@@ -1,6 +1,6 @@
 import { explained } from '../broker/errors.ts';
 import { FarmError, UnreachableError, UsageError } from '../job/errors.ts';
-import { count, decodeText } from '../job/text.ts';
+import { count, decodeText, grouped } from '../job/text.ts';
 import { isJsonType } from '../rules/content.ts';
 import { splitJobs } from '../submit/batch-file.ts';
 import { type JobInput, JobRefusedError, type Placement } from '../submit/draft.ts';
@@ -107,7 +107,7 @@ export const command = brokerCommand('submit', 'check jobs against the active ru
         print(
           [
             ...undone.map(({ id, outcome, detail }) => `${id} ${outcome}${detail ? `: ${detail}` : ''}`),
-            `${accepted.length - undone.length} of ${count(accepted.length, 'job')} done.`,
+            `${grouped(accepted.length - undone.length)} of ${count(accepted.length, 'job')} done.`,
           ].join('\n'),
         );
       }

@@ -1,9 +1,13 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Broker } from '../broker/connect.ts';
 import type { JobEvent } from '../job/events.ts';
 import type { Priority } from '../job/priority.ts';
 import { sleep } from '../system/async.ts';
 
 const CONFIRM_AFTER_MS = 20;
+const EVENTS_A_TURN = 64;
+/** With this many acks, it pays to send the pull ahead in a write of its own. */
+const MANY_ACKS = 8;
 
 /**
  * Acks short jobs without waiting. A consumer takes acks in order, so one confirmed ack vouches for those before
@@ -31,9 +35,9 @@ export class Completions {
   }
 
   /** Called just after a pull, this puts the acks behind it: the broker then works on them while the next jobs run. */
-  send(): void {
-    if (this.broker.connected) for (const reply of this.unsent) this.broker.nc.publish(reply);
-    this.unsent = [];
+  sendBehindPull(): void {
+    if (this.unsent.length < MANY_ACKS) this.send();
+    else queueMicrotask(() => this.send());
   }
 
   async flush(): Promise<void> {
@@ -44,6 +48,11 @@ export class Completions {
     this.givenUp = true;
   }
 
+  private send(): void {
+    if (this.broker.connected) for (const reply of this.unsent) this.broker.nc.publish(reply);
+    this.unsent = [];
+  }
+
   private async confirmAll(): Promise<void> {
     while (this.unconfirmed.size > 0) {
       await sleep(CONFIRM_AFTER_MS);
@@ -51,9 +60,17 @@ export class Completions {
       const [groups, events] = [[...this.unconfirmed.values()], this.events];
       [this.unconfirmed, this.events] = [new Map<Priority, string[]>(), []];
       while (!(await this.confirm(groups)) && !this.givenUp) await sleep(250);
-      for (const event of events) this.broker.publishEvent(event);
+      await this.publish(events);
     }
     this.confirming = undefined;
+  }
+
+  /** A few in each turn of the event loop, so that they use the time in which the worker waits for a pull. */
+  private async publish(events: JobEvent[]): Promise<void> {
+    for (let start = 0; start < events.length; start += EVENTS_A_TURN) {
+      if (start > 0) await nextTurn();
+      for (const event of events.slice(start, start + EVENTS_A_TURN)) this.broker.publishEvent(event);
+    }
   }
 
   private async confirm(groups: string[][]): Promise<boolean> {

@@ -42,7 +42,7 @@ export class Crew {
       }
       const { rings } = puller;
       const taking = puller.take(wanted);
-      this.parts.completions.send();
+      this.parts.completions.sendBehindPull();
       if ((await taking) !== 0 || puller.rings !== rings) {
         emptyLooks = 0;
         // Jobs that end at once free their slots first, and the next pull is one large one.
