@@ -38,7 +38,9 @@ export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 export async function inTurn<Result>(sides: Record<string, () => Promise<Result>>) {
   const results: Record<string, Result[]> = Object.fromEntries(Object.keys(sides).map((name) => [name, []]));
   for (let round = 0; round < ROUNDS; round++) {
-    for (const [name, side] of Object.entries(sides)) results[name].push(await side());
+    // What ran just before affects a side, so the order alternates.
+    const order = round % 2 === 0 ? Object.entries(sides) : Object.entries(sides).toReversed();
+    for (const [name, side] of order) results[name].push(await side());
   }
   return results;
 }

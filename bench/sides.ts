@@ -1,6 +1,6 @@
 import { AckPolicy, nanos } from 'nats';
-import { type FarmOptions, TestFarm } from '../test/support/farm.ts';
-import { Process } from '../test/support/process.ts';
+import { type FarmOptions, headersOf, TestFarm } from '../test/support/farm.ts';
+import { Process, until } from '../test/support/process.ts';
 import { goRouter } from './peers.ts';
 
 /** A fresh broker with the farm's streams, and no router running. */
@@ -9,6 +9,9 @@ export async function withFarm<Result>(options: FarmOptions, task: (farm: TestFa
   try {
     await farm.open(options);
     await (await farm.startRouter()).stop('SIGTERM');
+    // On a cluster, a new stream's subject takes a moment to reach every server. This publish is always refused.
+    const probe = { headers: headersOf({ 'Nats-Expected-Stream': 'none' }) };
+    await until('the incoming stream', () => farm.nc.request('render.incoming', '', probe));
     return await task(farm);
   } finally {
     await farm.close();
