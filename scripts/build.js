@@ -35,6 +35,7 @@ const { metafile } = await build({
   outfile: 'dist/commands.cjs',
   external: ['pino', 'prom-client', 'hono', '@hono/node-server', '@grafana/grafana-foundation-sdk'],
   define: { 'import.meta.url': 'bundleUrl' },
+  inject: ['src/system/text-encoder.ts'],
   // src/cli/launch.ts calls this function.
   banner: {
     js: `(function (require, __filename) { "use strict"; const bundleUrl = require('node:url').pathToFileURL(__filename);`,
