@@ -1,6 +1,6 @@
 import { type Msg, nuid, type Subscription } from '@nats-io/transport-node';
+import type { Addressed } from '../job/message.ts';
 import type { Broker } from './connect.ts';
-import type { Addressed } from './envelope.ts';
 import { publishBytes } from './wire.ts';
 
 /** The broker reports progress this often, so that a slow disk can be told from a lost batch. */

@@ -9,18 +9,14 @@ import {
   MAX_HEADER_BYTES,
   toWire,
 } from '../job/headers.ts';
-import { type JobBytes, stampOf, type StoredMessage } from '../job/message.ts';
+import { acceptedMillisOf, type Addressed, type JobBytes, stampOf, type StoredMessage } from '../job/message.ts';
 import type { Names } from '../job/names.ts';
 import type { Priority } from '../job/priority.ts';
-import { Refusal } from '../job/reasons.ts';
+import { type Reason, Refusal } from '../job/reasons.ts';
 import { printable } from '../job/text.ts';
-import type { Decision } from '../rules/decide.ts';
+import type { Accepted, Decision } from '../rules/decide.ts';
 import type { Broker } from './connect.ts';
 import { getMessage } from './stored.ts';
-
-export interface Addressed extends JobBytes {
-  readonly subject: string;
-}
 
 /** A job on its way into a stream. */
 export interface Outgoing extends Addressed {
@@ -28,10 +24,13 @@ export interface Outgoing extends Addressed {
   readonly stream: string;
   readonly jobId: string;
   readonly journalSeq: number;
-  readonly messageId: string;
+  readonly ticket: string;
+  readonly acceptedMs: number;
   readonly route: string | undefined;
-  /** The stream's name in routes.yaml, or the dead-letter reason. */
+  /** What users are told: the stream's name in routes.yaml, or the reason. */
   readonly destination: string;
+  /** Set on a dead letter. */
+  readonly reason: Reason | undefined;
   /** Parts that do not fit, and must be stored first. */
   readonly overflow: Addressed[] | undefined;
 }
@@ -43,6 +42,7 @@ export interface Parcel {
   /** Derived from the source message, so that sending it again stores nothing. */
   messageId: string;
   jobId: string;
+  ticket: string;
   journalSeq: number;
   route: string | undefined;
   /** The stream that it comes from. */
@@ -76,7 +76,7 @@ function addedLines({ messageId, jobId, route, lines }: Parcel): string {
 /** A body or headers that do not fit beside the reason go to the overflow stream, and the letter names them. */
 export function deadLetter(parcel: Parcel, { reason, detail }: Refusal, limits: Limits): Outgoing {
   const { names } = limits;
-  const { job, headers, jobId, journalSeq, messageId, route } = parcel;
+  const { job, headers, jobId, journalSeq, messageId, ticket, route } = parcel;
   let lines =
     addedLines(parcel) +
     headerLines({ [HEADER.reason]: reason, [HEADER.detail]: printable(detail), [HEADER.from]: parcel.from });
@@ -104,9 +104,11 @@ export function deadLetter(parcel: Parcel, { reason, detail }: Refusal, limits: 
     body,
     jobId,
     journalSeq,
-    messageId,
+    ticket,
+    acceptedMs: acceptedMillisOf(ticket),
     route,
     destination: reason,
+    reason,
     overflow,
   };
 }
@@ -120,9 +122,9 @@ export function tooLarge(job: JobBytes, maxPayload: number): Refusal {
 }
 
 /** Undefined when the job does not fit with the added headers. */
-export function tierJob(parcel: Parcel, stream: string, priority: Priority, limits: Limits): Outgoing | undefined {
+function tierJob(parcel: Parcel, stream: string, priority: Priority, limits: Limits): Outgoing | undefined {
   const { names } = limits;
-  const { job, jobId, journalSeq, messageId, route } = parcel;
+  const { job, jobId, journalSeq, ticket, route } = parcel;
   const lines = addedLines(parcel) + parcel.headers.ownLines;
   if (!fits(lines, job.body, limits)) return undefined;
   const subject = names.jobs(stream, priority);
@@ -133,14 +135,16 @@ export function tierJob(parcel: Parcel, stream: string, priority: Priority, limi
     body: job.body,
     jobId,
     journalSeq,
-    messageId,
+    ticket,
+    acceptedMs: acceptedMillisOf(ticket),
     route,
     destination: stream,
+    reason: undefined,
     overflow: undefined,
   };
 }
 
-export function addressed(parcel: Parcel, { outcome }: Pick<Decision, 'outcome'>, limits: Limits): Outgoing {
+export function addressed(parcel: Parcel, outcome: Omit<Accepted, 'route'> | Refusal, limits: Limits): Outgoing {
   if (outcome instanceof Refusal) return deadLetter(parcel, outcome, limits);
   return (
     tierJob(parcel, outcome.stream, outcome.priority, limits) ??
@@ -150,19 +154,20 @@ export function addressed(parcel: Parcel, { outcome }: Pick<Decision, 'outcome'>
 
 /** What the router sends for a job of the incoming stream. */
 export function forwarded(job: StoredMessage, decision: Decision, limits: Limits): Outgoing {
-  const messageId = stampOf(job);
-  const { route, content, id = messageId } = decision;
+  const ticket = stampOf(job);
+  const { route, content, id = ticket } = decision;
   const parcel = {
     job,
     headers: content.headers,
-    messageId,
+    messageId: ticket,
     jobId: id,
+    ticket,
     journalSeq: job.seq,
     route,
     from: limits.names.incoming,
     lines: '',
   };
-  return addressed(parcel, decision, limits);
+  return addressed(parcel, decision.outcome, limits);
 }
 
 /** The job in a dead letter, with the parts that were set aside. */

@@ -21,13 +21,15 @@ export function idHash(id: string): number {
   return hash >>> 0;
 }
 
+const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+
 export class LedgerPage {
   readonly first: number;
   readonly size: number;
   private readonly view: DataView;
 
   constructor({ body }: StoredMessage) {
-    this.view = new DataView(body.buffer, body.byteOffset, body.length);
+    this.view = viewOf(body);
     this.first = this.view.getFloat64(0, true);
     this.size = (body.length - PREFIX_BYTES) / ENTRY_BYTES;
   }
@@ -43,7 +45,19 @@ export class LedgerPage {
 
 interface OpenPage {
   first: number;
-  entries: number[];
+  size: number;
+  /** The entries of each batch. */
+  parts: Buffer[];
+}
+
+function entriesOf(jobs: readonly Outgoing[]): Buffer {
+  const bytes = Buffer.allocUnsafe(jobs.length * ENTRY_BYTES);
+  const view = viewOf(bytes);
+  jobs.forEach(({ journalSeq, jobId }, index) => {
+    view.setFloat64(index * ENTRY_BYTES, journalSeq, true);
+    view.setUint32(index * ENTRY_BYTES + 8, idHash(jobId), true);
+  });
+  return bytes;
 }
 
 export class LedgerWriter {
@@ -54,12 +68,12 @@ export class LedgerWriter {
 
   note(stream: string, firstSeq: number, jobs: readonly Outgoing[]): void {
     let page = this.pages.get(stream);
-    const size = (page?.entries.length ?? 0) / 2;
-    if (!page || page.first + size !== firstSeq || size + jobs.length > MAX_ENTRIES) {
+    if (!page || page.first + page.size !== firstSeq || page.size + jobs.length > MAX_ENTRIES) {
       if (page) this.write(stream, page);
-      this.pages.set(stream, (page = { first: firstSeq, entries: [] }));
+      this.pages.set(stream, (page = { first: firstSeq, size: 0, parts: [] }));
     }
-    for (const job of jobs) page.entries.push(job.journalSeq, idHash(job.jobId));
+    page.size += jobs.length;
+    page.parts.push(entriesOf(jobs));
   }
 
   async flush(): Promise<void> {
@@ -68,15 +82,11 @@ export class LedgerWriter {
     await Promise.all(this.writes);
   }
 
-  private write(stream: string, { first, entries }: OpenPage): void {
-    const view = new DataView(new ArrayBuffer(PREFIX_BYTES + (entries.length / 2) * ENTRY_BYTES));
-    view.setFloat64(0, first, true);
-    for (let index = 0, at = PREFIX_BYTES; index < entries.length; index += 2, at += ENTRY_BYTES) {
-      view.setFloat64(at, entries[index] ?? 0, true);
-      view.setUint32(at + 8, entries[index + 1] ?? 0, true);
-    }
+  private write(stream: string, { first, parts }: OpenPage): void {
+    const page = Buffer.concat([Buffer.alloc(PREFIX_BYTES), ...parts]);
+    page.writeDoubleLE(first);
     const write = this.broker.js
-      .publish(this.broker.names.ledgerPage(stream), new Uint8Array(view.buffer), { timeout: 2000, retries: 1 })
+      .publish(this.broker.names.ledgerPage(stream), page, { timeout: 2000, retries: 1 })
       .catch(() => {})
       .finally(() => this.writes.delete(write));
     this.writes.add(write);

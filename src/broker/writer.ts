@@ -1,6 +1,7 @@
+import type { Addressed } from '../job/message.ts';
 import { BatchPublisher } from './batch.ts';
 import type { Broker } from './connect.ts';
-import type { Addressed, Outgoing } from './envelope.ts';
+import type { Outgoing } from './envelope.ts';
 import { LedgerWriter } from './ledger.ts';
 
 const MOST = { messages: 2048, bytes: 1024 * 1024 };
@@ -16,6 +17,12 @@ interface StreamState {
 
 export function weightOf({ header, body }: Addressed): number {
   return header.length + body.length;
+}
+
+function firstBatch<Job extends Outgoing>(jobs: readonly Job[], size: number): Job[] {
+  let bytes = 0;
+  const last = jobs.findIndex((job, index) => (bytes += weightOf(job)) >= MOST.bytes || index + 1 === size);
+  return jobs.slice(0, last < 0 ? undefined : last + 1);
 }
 
 /** Puts jobs into streams: confirmed, in order, one batch at a time for each stream, and noted in the ledger. */
@@ -43,14 +50,9 @@ export class Writer {
   }
 
   private async write<Job extends Outgoing>(stream: string, state: StreamState, jobs: readonly Job[]): Promise<Job[]> {
-    const batch: Job[] = [];
-    let bytes = 0;
-    for (const job of jobs) {
-      if (batch.length >= state.batchSize || bytes >= MOST.bytes) break;
-      if (job.overflow) for (const part of job.overflow) await this.publisher.publish([part]);
-      batch.push(job);
-      bytes += weightOf(job);
-    }
+    const batch = firstBatch(jobs, state.batchSize);
+    if (stream === this.broker.names.deadLetters)
+      for (const part of batch.flatMap(({ overflow }) => overflow ?? [])) await this.publisher.publish([part]);
     let last = await this.publisher.publish(batch);
     if (batch.length > 1 && last !== state.tail + batch.length) {
       // A batch also counts duplicates whose first copy is not replicated yet. A single publish does not.

@@ -38,10 +38,12 @@ export async function resubmission(
     stream,
     subject,
     jobId,
-    messageId,
+    ticket: '',
+    acceptedMs: 0,
     journalSeq: 0,
     route: undefined,
     destination: destinationOf(rules.decide(bytes)),
+    reason: undefined,
     overflow: undefined,
   };
 }

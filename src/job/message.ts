@@ -8,8 +8,11 @@ export interface JobBytes {
   readonly body: Uint8Array;
 }
 
-export interface StoredMessage extends JobBytes {
+export interface Addressed extends JobBytes {
   readonly subject: string;
+}
+
+export interface StoredMessage extends Addressed {
   readonly seq: number;
   /** When the broker stored it, in nanoseconds since 1970. Digits, since a double would round it. */
   readonly time: string;

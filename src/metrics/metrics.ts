@@ -2,8 +2,7 @@ import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
 import type { Outgoing } from '../broker/envelope.ts';
 import type { ActiveFarm } from '../broker/revisions.ts';
 import type { RouterPresence } from '../broker/roster.ts';
-import { acceptedMillisOf } from '../job/message.ts';
-import { isReason, type Reason, REASONS } from '../job/reasons.ts';
+import { type Reason, REASONS } from '../job/reasons.ts';
 import type { FarmStatus } from '../monitor/status.ts';
 import { METRICS } from './catalog.ts';
 import { FarmGauges } from './farm-gauges.ts';
@@ -11,6 +10,13 @@ import { Histogram } from './histogram.ts';
 import { JobOutcomes } from './job-outcomes.ts';
 
 const DELAY_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 600];
+
+interface RoutedJobs {
+  reason: Reason | undefined;
+  stream: string;
+  route: string;
+  jobs: number;
+}
 
 export class Metrics {
   private readonly registry = new Registry();
@@ -24,6 +30,8 @@ export class Metrics {
   private readonly reloadFailed = new Gauge({ ...METRICS.reloadFailed, registers: this.registers });
   private readonly farm = new FarmGauges(this.registry);
   readonly outcomes = new JobOutcomes(this.registry);
+  /** By stream, then by route or reason. Labels cost too much to look up for each job, so that waits for a scrape. */
+  private readonly uncounted = new Map<string, Map<string, RoutedJobs>>();
   private followedHash = '';
   readonly contentType = this.registry.contentType;
 
@@ -34,6 +42,7 @@ export class Metrics {
   }
 
   text(sample: FarmStatus | undefined): Promise<string> {
+    this.countTallies();
     this.farm.show(sample);
     return this.registry.metrics();
   }
@@ -50,27 +59,30 @@ export class Metrics {
       if ('to' in route) this.routedJobs.inc({ stream: route.to, route: route.name }, 0);
   }
 
-  /** Counts one stream's confirmed batch. Labels cost too much to look up for each job, so jobs are tallied first. */
-  routed(jobs: readonly Outgoing[]): void {
+  /** Counts a confirmed batch for one stream. */
+  routed(stream: string, jobs: readonly Outgoing[]): void {
     const now = Date.now();
-    const areDead = isReason(jobs[0]?.destination ?? '');
-    const counts = new Map<string, { job: Outgoing; count: number }>();
-    for (const job of jobs) {
-      this.delay.observe(Math.max(0, now - acceptedMillisOf(job.messageId)) / 1000);
-      const key = areDead ? job.destination : (job.route ?? '');
-      const tally = counts.get(key);
-      if (tally) tally.count++;
-      else counts.set(key, { job, count: 1 });
+    let tallies = this.uncounted.get(stream);
+    if (!tallies) this.uncounted.set(stream, (tallies = new Map<string, RoutedJobs>()));
+    for (const { acceptedMs, reason, destination, route = '' } of jobs) {
+      this.delay.observe(Math.max(0, now - acceptedMs) / 1000);
+      const tally = tallies.get(reason ?? route);
+      if (tally) tally.jobs++;
+      else tallies.set(reason ?? route, { reason, stream: destination, route, jobs: 1 });
     }
-    for (const { job, count } of counts.values()) this.count(job, count);
   }
 
   movedToDeadLetters(reason: Reason): void {
     this.deadLettered.inc({ reason });
   }
 
-  private count({ destination, route = '' }: Outgoing, amount: number): void {
-    if (isReason(destination)) this.deadLettered.inc({ reason: destination }, amount);
-    else this.routedJobs.inc({ stream: destination, route }, amount);
+  private countTallies(): void {
+    for (const tallies of this.uncounted.values()) {
+      for (const { reason, stream, route, jobs } of tallies.values()) {
+        if (reason) this.deadLettered.inc({ reason }, jobs);
+        else this.routedJobs.inc({ stream, route }, jobs);
+      }
+    }
+    this.uncounted.clear();
   }
 }

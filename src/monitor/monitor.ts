@@ -1,4 +1,5 @@
 import type { Broker } from '../broker/connect.ts';
+import type { Outgoing } from '../broker/envelope.ts';
 import { repeat } from '../broker/repeat.ts';
 import { type PoolState, settingsOf } from '../broker/pool.ts';
 import type { Progress } from '../broker/progress.ts';
@@ -6,7 +7,6 @@ import type { ActiveFarm, Revisions } from '../broker/revisions.ts';
 import { type Roster, type RouterPresence, type WorkerPresence, workerRoster } from '../broker/roster.ts';
 import type { OpenRuns } from '../broker/runs.ts';
 import type { Log } from '../job/log.ts';
-import { isReason } from '../job/reasons.ts';
 import { Recent } from '../system/recent.ts';
 import { AlarmWatch } from './alarms.ts';
 import { endsOf } from './ends.ts';
@@ -43,11 +43,10 @@ export class Monitor {
   private readonly alarms = new AlarmWatch();
   private readonly workers: Roster<WorkerPresence>;
   private readonly status = new Recent(() => this.sample());
-  private latest: { status: FarmStatus; at: number } | undefined;
+  /** The last sample, with the counts as they were when it began. */
+  private latest: { status: FarmStatus; at: number; workers: number; routedBatches: number } | undefined;
   private rollCall: Promise<unknown>;
   private serverLimit: number | undefined;
-  /** How many workers there were at the last sample, if it found no job or alarm and none has been routed since. */
-  private workersAtRest: number | undefined;
   private routedBatches = 0;
 
   constructor(
@@ -69,10 +68,11 @@ export class Monitor {
     return this.status.get(Math.max(SAMPLE_MS.onRequest, this.intervalMs() / 10));
   }
 
-  noteRouted(destination: string, jobs: number): void {
+  /** Takes a confirmed batch for one stream. */
+  noteRouted(jobs: readonly Outgoing[]): void {
+    const first = jobs[0];
     this.routedBatches++;
-    this.workersAtRest = undefined;
-    if (!isReason(destination)) this.trend.countRouted(destination, jobs);
+    if (first && !first.reason) this.trend.countRouted(first.destination, jobs.length);
   }
 
   async run(): Promise<void> {
@@ -104,9 +104,10 @@ export class Monitor {
   }
 
   private isStillAtRest(): boolean {
-    const ageMs = performance.now() - (this.latest?.at ?? -Infinity);
-    const isSame = this.parts.broker.connected && this.workersAtRest === this.workers.members().length;
-    return isSame && ageMs < SAMPLE_MS.atRest - SAMPLE_MS.least / 2;
+    const { latest } = this;
+    if (!latest || !isAtRest(latest.status) || !this.parts.broker.connected) return false;
+    const isSame = latest.routedBatches === this.routedBatches && latest.workers === this.workers.members().length;
+    return isSame && performance.now() - latest.at < SAMPLE_MS.atRest - SAMPLE_MS.least / 2;
   }
 
   private async pool(stream: string): Promise<PoolState> {
@@ -144,8 +145,7 @@ export class Monitor {
     for (const { alarm, stream } of cleared)
       parts.log.info({ alarm, stream, firing: false }, `Alarm ${alarm}${stream ? ` of ${stream}` : ''} has cleared.`);
     this.trend.extend(status);
-    this.latest = { status, at };
-    this.workersAtRest = routedBatches === this.routedBatches && isAtRest(status) ? workers.length : undefined;
+    this.latest = { status, at, workers: workers.length, routedBatches };
     return status;
   }
 }

@@ -148,7 +148,7 @@ export async function why(broker: Broker, id: string): Promise<Whereabouts & { o
       id,
       acceptedAt: new Date(acceptedMillisOf(ticket)).toISOString(),
       stream: stream === broker.names.deadLetters ? undefined : broker.names.streamOf(stream),
-      priority: routed && !isReason(routed.destination) ? priorityOfSubject(routed.subject) : undefined,
+      priority: routed && !routed.reason ? priorityOfSubject(routed.subject) : undefined,
       route: routed?.route,
       revision: routed?.revision,
       ...facts,

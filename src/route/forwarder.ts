@@ -20,7 +20,8 @@ export interface ForwarderParts {
   writer: Writer;
   log: Log;
   term: string;
-  onRouted(jobs: Outgoing[]): void;
+  /** `stream` has confirmed these. */
+  onRouted(stream: string, jobs: Outgoing[]): void;
   /** A stream refused a write, perhaps because it is gone. */
   onRefusal(): void;
 }
@@ -46,7 +47,7 @@ export class Forwarder {
     this.head = new DecidingHead(parts, start.journal);
     this.position = { seq: start.through, time: start.time };
     this.laneEvents = {
-      confirmed: (jobs) => parts.onRouted(jobs),
+      confirmed: (lane, jobs) => parts.onRouted(lane.stream, jobs),
       failed: (lane) => this.hold(lane),
       eased: () => this.room.wake(),
     };
@@ -91,7 +92,7 @@ export class Forwarder {
     const last = batch.at(-1);
     if (!last) return;
     const jobs = await this.place(batch, await this.head.through(last));
-    for (const job of jobs) (this.lanes.get(job.stream) ?? this.laneOf(job.stream, 0)).receive(job);
+    jobs.forEach((job) => (this.lanes.get(job.stream) ?? this.laneOf(job.stream, 0)).receive(job));
     this.position = last;
     for (const lane of this.lanes.values()) void lane.flush();
   }
@@ -99,14 +100,13 @@ export class Forwarder {
   private async place(batch: StoredMessage[], head: Head): Promise<Outgoing[]> {
     const { broker, revisions } = this.parts;
     const limits = { names: broker.names, maxPayload: broker.maxPayload };
-    const jobs: Outgoing[] = [];
+    let jobs: Outgoing[] = [];
     for (let first = batch[0]; first; first = batch[jobs.length]) {
       const revision = revisionAt(head, first.seq);
       const until = head.revisions[head.revisions.indexOf(revision) + 1]?.from ?? Infinity;
       const rules = await revisions.rules(revision.hash);
-      for (let job = batch[jobs.length]; job && job.seq < until; job = batch[jobs.length]) {
-        jobs.push(forwarded(job, rules.decide(job), limits));
-      }
+      const end = batch.findLastIndex(({ seq }) => seq < until) + 1;
+      jobs = jobs.concat(batch.slice(jobs.length, end).map((job) => forwarded(job, rules.decide(job), limits)));
     }
     return jobs;
   }

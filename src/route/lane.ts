@@ -5,8 +5,8 @@ import { weightOf, type Writer } from '../broker/writer.ts';
 export const WINDOW = { jobs: 1024, bytes: 2 * 1024 * 1024 };
 
 export interface LaneEvents {
-  confirmed(jobs: Outgoing[]): void;
-  failed(lane: Lane, error: unknown): void;
+  confirmed(lane: Lane, jobs: Outgoing[]): void;
+  failed(lane: Lane): void;
   /** Fewer jobs are queued. */
   eased(): void;
 }
@@ -84,15 +84,15 @@ export class Lane {
       while (this.queue.length > 0) {
         const written = await this.writer.writeSome(this.stream, this.queue);
         this.queue = this.queue.slice(written.length);
-        for (const job of written) this.queuedBytes -= weightOf(job);
+        this.queuedBytes = this.queue.reduce((bytes, job) => bytes + weightOf(job), 0);
         this.failure = undefined;
-        this.events.confirmed(written);
+        this.events.confirmed(this, written);
         this.events.eased();
       }
     } catch (error) {
       this.offeredThrough = this.behind ?? this.offeredThrough;
       [this.queue, this.queuedBytes, this.failure] = [[], 0, error];
-      this.events.failed(this, error);
+      this.events.failed(this);
       this.events.eased();
     }
     this.writing = undefined;

@@ -67,8 +67,8 @@ export class Routing {
     const { broker, revisions, log } = this.parts;
     const saved = this.progress() ?? (await readProgress(revisions.bucket)) ?? this.inherited;
     const start = await resumePoint(broker, revisions, saved, log);
-    const onRouted: ForwarderParts['onRouted'] = (jobs) => {
-      this.parts.onRouted(jobs);
+    const onRouted: ForwarderParts['onRouted'] = (stream, jobs) => {
+      this.parts.onRouted(stream, jobs);
       this.moved.wake();
     };
     this.forwarder = new Forwarder({ ...this.parts, onRouted }, start);

@@ -3,7 +3,7 @@ import type { Priority } from '../job/priority.ts';
 import { Refusal } from '../job/reasons.ts';
 import { quote } from '../job/text.ts';
 import { type Content, readContent } from './content.ts';
-import { BUILT_IN_FIELDS, type Facts, type Farm, type Field, isBuiltInField } from './farm.ts';
+import { BUILT_IN_FIELDS, type Facts, type Farm, type Field, isBuiltInField, type Route } from './farm.ts';
 import { asPriority, readField, readId } from './fields.ts';
 import { RouteTable } from './route-table.ts';
 import { TierReader } from './tier.ts';
@@ -49,28 +49,32 @@ export class Rules {
     const carried = readId(content, this.id);
     const id = typeof carried === 'string' ? carried : undefined;
     const facts: Facts = { tier: undefined, priority: undefined, id };
-    const refuse = (outcome: Refusal, route?: string): Decision => ({ outcome, route, id, facts, content });
-
-    if (content.malformed) return refuse(content.malformed);
-    const tier = this.tier.read(content);
-    if (tier instanceof Refusal) return refuse(tier);
+    const tier = content.malformed ?? this.tier.read(content);
+    if (tier instanceof Refusal) return { outcome: tier, route: undefined, id, facts, content };
     facts.tier = tier;
+    const priority = carried instanceof Refusal ? carried : this.readFacts(content, facts);
+    if (priority instanceof Refusal) return { outcome: priority, route: undefined, id, facts, content };
+    const route = this.tableOf(tier).firstMatch(facts);
+    return { outcome: this.outcomeOf(route, priority, facts), route: route?.name, id, facts, content };
+  }
 
-    if (carried instanceof Refusal) return refuse(carried);
+  /** Adds the priority and the declared fields to `facts`. */
+  private readFacts(content: Content, facts: Facts): Priority | Refusal {
     const stated = readField(content, 'priority', this.priority);
     const priority = stated instanceof Refusal ? stated : asPriority(stated, this.farm.priorityScale);
-    if (priority instanceof Refusal) return refuse(priority);
+    if (priority instanceof Refusal) return priority;
     facts.priority = priority;
     for (const { name, field } of this.declared) {
       const value = readField(content, name, field);
-      if (value instanceof Refusal) return refuse(value);
+      if (value instanceof Refusal) return value;
       facts[name] = value;
     }
+    return priority;
+  }
 
-    const route = this.tableOf(tier).firstMatch(facts);
-    if (!route) return refuse(new Refusal('no-route', this.whyNoRoute(facts)));
-    if ('reject' in route) return refuse(new Refusal('rejected', route.reject), route.name);
-    return { outcome: { stream: route.to, route: route.name, priority }, route: route.name, id, facts, content };
+  private outcomeOf(route: Route | null, priority: Priority, facts: Facts): Accepted | Refusal {
+    if (!route) return new Refusal('no-route', this.whyNoRoute(facts));
+    return 'to' in route ? { stream: route.to, route: route.name, priority } : new Refusal('rejected', route.reject);
   }
 
   private tableOf(tier: string): RouteTable {

@@ -9,7 +9,6 @@ import { OpenRuns, Runs } from '../broker/runs.ts';
 import { Writer } from '../broker/writer.ts';
 import { replayLetters } from '../dead-letter/replay.ts';
 import type { Log } from '../job/log.ts';
-import { isReason } from '../job/reasons.ts';
 import type { Metrics } from '../metrics/metrics.ts';
 import { Monitor } from '../monitor/monitor.ts';
 import { Repairer } from '../route/repair.ts';
@@ -52,7 +51,7 @@ export class Lead {
       {
         ...parts,
         writer: this.writer,
-        onRouted: (jobs) => this.onRouted(jobs),
+        onRouted: (stream, jobs) => this.onRouted(stream, jobs),
         onRefusal: () => repairer.hurry(),
       },
       inherited,
@@ -100,14 +99,13 @@ export class Lead {
     writer.close();
   }
 
-  private onRouted(jobs: Outgoing[]): void {
+  private onRouted(stream: string, jobs: Outgoing[]): void {
     const { broker, metrics } = this.parts;
-    const destination = jobs[0]?.destination ?? '';
-    metrics.routed(jobs);
-    this.monitor.noteRouted(destination, jobs.length);
-    if (!isReason(destination)) return;
-    for (const { jobId: id, messageId: ticket, destination: outcome } of jobs) {
-      if (isReason(outcome)) broker.publishEvent({ id, ticket, stream: broker.names.incoming, outcome });
+    metrics.routed(stream, jobs);
+    this.monitor.noteRouted(jobs);
+    if (stream !== broker.names.deadLetters) return;
+    for (const { jobId: id, ticket, reason } of jobs) {
+      if (reason) broker.publishEvent({ id, ticket, stream: broker.names.incoming, outcome: reason });
     }
   }
 

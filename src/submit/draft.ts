@@ -115,7 +115,7 @@ export class Drafter {
     const { outcome, id = '' } = decision;
     if (outcome instanceof Refusal) return refused(outcome);
     const mayNotFit = bytes > Math.min(maxPayload, MAX_HEADER_BYTES) - ROOM_FOR_HEADERS;
-    if (mayNotFit && forwarded({ ...job, ...WIDEST_STAMP }, decision, limits).destination !== outcome.stream)
+    if (mayNotFit && forwarded({ ...job, ...WIDEST_STAMP }, decision, limits).reason)
       return refused(tooLarge(job, maxPayload));
     return { job, id, stream: outcome.stream, route: outcome.route, priority: outcome.priority };
   }

@@ -7,7 +7,7 @@ import type { Ending } from '../job/events.ts';
 import type { Failure, FailureReport } from '../job/failure.ts';
 import { HEADER, headerLines, headerValue, parseHeaders } from '../job/headers.ts';
 import { journalSeqOf, type StoredMessage } from '../job/message.ts';
-import { isReason, Refusal } from '../job/reasons.ts';
+import { Refusal } from '../job/reasons.ts';
 import { printable } from '../job/text.ts';
 import type { Supervisor } from './parts.ts';
 
@@ -22,6 +22,7 @@ export function parcelOf(
     headers: parseHeaders(message.header),
     messageId: `${job.stream}-${job.seq}-${job.ticket}`,
     jobId: job.id,
+    ticket: job.ticket,
     journalSeq: journalSeqOf(job.ticket),
     route: headerValue(message.header, HEADER.route),
     from: job.stream,
@@ -57,8 +58,8 @@ export async function noteArrivals(
   copies: Outgoing[],
   noted = new Set<string>(),
 ): Promise<void> {
-  for (const { stream, subject, destination } of copies) {
-    if (noted.has(subject) || isReason(destination)) continue;
+  for (const { stream, subject, reason } of copies) {
+    if (noted.has(subject) || reason) continue;
     noted.add(subject);
     const state = (await streamInfo(broker, stream))?.state;
     if (state?.messages) await noteMovedIn(broker, stream, state.last_seq + 1);
@@ -69,12 +70,12 @@ export async function noteArrivals(
 export function reportEnd(
   supervisor: Supervisor,
   job: JobRef,
-  { destination }: Outgoing,
+  { reason }: Outgoing,
   failure?: Failure,
   ending?: Ending,
 ): void {
-  if (!isReason(destination)) return;
-  supervisor.onDeadLettered(destination);
+  if (!reason) return;
+  supervisor.onDeadLettered(reason);
   const { id, ticket, stream, priority } = job;
   const { attempt, host, detail, waitedMs, ranMs } = failure ?? {};
   supervisor.broker.publishEvent({
@@ -82,7 +83,7 @@ export function reportEnd(
     ticket,
     stream,
     priority,
-    outcome: ending ?? destination,
+    outcome: ending ?? reason,
     attempt,
     host,
     detail,

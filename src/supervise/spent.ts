@@ -72,7 +72,7 @@ export async function settleSpent(
   if (!(await runs.put({ ...runIn('moving', job, run), mover: 'requeue', attempt, delivery: deliveries }, revision)))
     return 0;
   const parcel = parcelOf(job, message, { [HEADER.attempts]: attempt });
-  const copy = addressed(parcel, { outcome: { stream, priority: job.priority, route: parcel.route ?? '' } }, broker);
+  const copy = addressed(parcel, { stream, priority: job.priority }, broker);
   await noteArrivals(supervisor, [copy]);
   await moveJobs(supervisor, source, [{ source: message, copy }], () => reportEnd(supervisor, job, copy));
   return undefined;

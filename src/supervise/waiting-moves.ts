@@ -169,7 +169,7 @@ export class WaitingMoves {
     return (job, message) => {
       const { outcome, route } = rules.decide(message);
       const stays = !(outcome instanceof Refusal) && outcome.stream === job.stream && outcome.priority === job.priority;
-      return stays ? undefined : addressed({ ...parcelOf(job, message), route }, { outcome }, supervisor.broker);
+      return stays ? undefined : addressed({ ...parcelOf(job, message), route }, outcome, supervisor.broker);
     };
   }
 }
