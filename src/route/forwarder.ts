@@ -4,15 +4,18 @@ import type { Progress } from '../broker/progress.ts';
 import { type Head, revisionAt, type Revisions } from '../broker/revisions.ts';
 import { scan } from '../broker/stored.ts';
 import { Tail } from '../broker/tail.ts';
-import type { Writer } from '../broker/writer.ts';
+import { weightOf, type Writer } from '../broker/writer.ts';
 import { messageOf } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import type { StoredMessage } from '../job/message.ts';
 import { sleep, Wakeup } from '../system/async.ts';
+import { noteGarbage } from '../system/garbage.ts';
 import { DecidingHead } from './deciding-head.ts';
 import { Lane, type LaneEvents, WINDOW } from './lane.ts';
 
 const RETRY_MS = 500;
+/** Roughly what forwarding a job leaves behind: its objects, and its bytes as read, joined, decoded and sent. */
+const GARBAGE = { bytes: 4096, copies: 4 };
 
 export interface ForwarderParts {
   broker: Broker;
@@ -100,6 +103,7 @@ export class Forwarder {
   private async place(batch: StoredMessage[], head: Head): Promise<Outgoing[]> {
     const { broker, revisions } = this.parts;
     const limits = { names: broker.names, maxPayload: broker.maxPayload };
+    noteGarbage(batch.reduce((sum, job) => sum + GARBAGE.bytes + GARBAGE.copies * weightOf(job), 0));
     let jobs: Outgoing[] = [];
     for (let first = batch[0]; first; first = batch[jobs.length]) {
       const revision = revisionAt(head, first.seq);

@@ -48,6 +48,10 @@ export class RouterProcess extends Process {
     return { status: response.status, headers: response.headers, text: await response.text() };
   }
 
+  async residentBytes() {
+    return Number(/^process_resident_memory_bytes (\d+)/m.exec((await this.get('/metrics')).text)![1]);
+  }
+
   /** The value of one series, named as `/metrics` writes it but without the prefix. */
   async metric(series: string) {
     const line = (await this.get('/metrics')).text

@@ -1,0 +1,28 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
+
+type Collect = (options: { type: 'minor' }) => void;
+
+const COLLECT_AFTER_BYTES = 16 * 1024 * 1024;
+
+let collect: Collect | undefined;
+let garbageBytes = 0;
+
+function collector(): Collect {
+  setFlagsFromString('--expose-gc');
+  const gc = runInNewContext('gc') as Collect;
+  // V8 refuses a code cache that was written under other flags.
+  setFlagsFromString('--no-expose-gc');
+  return gc;
+}
+
+/**
+ * Keeps short-lived garbage to a fixed size. Node 24 and later let it reach 200 MB, and the flag that limits it is
+ * only read at the start.
+ */
+export function noteGarbage(bytes: number): void {
+  garbageBytes += bytes;
+  if (garbageBytes < COLLECT_AFTER_BYTES) return;
+  garbageBytes = 0;
+  (collect ??= collector())({ type: 'minor' });
+}
