@@ -20,7 +20,7 @@ export type Order =
   | { kind: 'cancel'; tickets: Record<string, string> };
 
 /** Jobs so far, by where they went. */
-export interface Tally {
+export interface MoveTally {
   moved: Record<string, number>;
   /** Jobs that stay where they were. */
   stayed: number;
@@ -29,8 +29,12 @@ export interface Tally {
   revision?: number;
 }
 
+export function countMoved(moved: MoveTally['moved'], destination: string, jobs = 1): void {
+  moved[destination] = (moved[destination] ?? 0) + jobs;
+}
+
 export interface OrderNews {
-  tally?: Tally;
+  tally?: MoveTally;
   done?: boolean;
   error?: string;
 }
@@ -45,7 +49,11 @@ export async function giveOrder(broker: Broker, order: Order, id = nuid.next()):
 }
 
 /** Gives an order and follows it to its end. The tally falls short if a router died on the way. */
-export async function carryOut(broker: Broker, order: Order, onProgress?: (tally: Tally) => void): Promise<Tally> {
+export async function carryOut(
+  broker: Broker,
+  order: Order,
+  onProgress?: (tally: MoveTally) => void,
+): Promise<MoveTally> {
   const id = nuid.next();
   const listening = new AbortController();
   const ended = new Wakeup();

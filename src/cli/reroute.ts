@@ -1,4 +1,4 @@
-import { carryOut, requireRouter, type Tally } from '../broker/orders.ts';
+import { carryOut, requireRouter, type MoveTally } from '../broker/orders.ts';
 import { settingsOf } from '../broker/pool.ts';
 import { Revisions } from '../broker/revisions.ts';
 import { isReason } from '../job/reasons.ts';
@@ -8,7 +8,7 @@ import { answer } from './output.ts';
 import { progressBar } from './progress-bar.ts';
 import { withBroker } from './with-broker.ts';
 
-const seen = ({ moved, stayed }: Tally): number => Object.values(moved).reduce((sum, jobs) => sum + jobs, stayed);
+const seen = ({ moved, stayed }: MoveTally): number => Object.values(moved).reduce((sum, jobs) => sum + jobs, stayed);
 
 export const command = brokerCommand('reroute', "send a stream's waiting jobs through the current rules")
   .argument('<stream>')

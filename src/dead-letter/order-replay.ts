@@ -1,5 +1,5 @@
 import type { Broker } from '../broker/connect.ts';
-import { carryOut, type Edit, requireRouter } from '../broker/orders.ts';
+import { carryOut, countMoved, type Edit, requireRouter } from '../broker/orders.ts';
 import { jobIdOf } from '../job/message.ts';
 import type { Rules } from '../rules/decide.ts';
 import { sleep } from '../system/async.ts';
@@ -25,7 +25,7 @@ export interface Replayed {
 
 function add(result: Replayed, destination: string, jobs: number): void {
   result.replayed += jobs;
-  result.destinations[destination] = (result.destinations[destination] ?? 0) + jobs;
+  countMoved(result.destinations, destination, jobs);
 }
 
 /** Has the router replay the selected letters, one order at a time, while the next page is read. */

@@ -1,7 +1,7 @@
 import type { Broker } from '../broker/connect.ts';
 import { fits, jobInLetter, type Outgoing } from '../broker/envelope.ts';
 import { type Mover, moveJobs } from '../broker/move.ts';
-import type { Edit, Order, Tally } from '../broker/orders.ts';
+import { countMoved, type Edit, type MoveTally, type Order } from '../broker/orders.ts';
 import { scan } from '../broker/stored.ts';
 import { HEADER, headerBlock, headerLines, headerValue } from '../job/headers.ts';
 import { jobIdOf, stampOf, type StoredMessage } from '../job/message.ts';
@@ -53,10 +53,10 @@ export async function replayLetters(
   mover: Mover,
   { seqs, created, edits }: Extract<Order, { kind: 'replay' }>,
   rules: Rules,
-): Promise<Tally> {
+): Promise<MoveTally> {
   const { broker } = mover;
   const { deadLetters } = broker.names;
-  const tally: Tally = { moved: {}, stayed: 0, total: seqs.length };
+  const tally: MoveTally = { moved: {}, stayed: 0, total: seqs.length };
   if ((await broker.jsm.streams.info(deadLetters)).created !== created) return tally;
   // Once a letter is gone, only the ledger tells that its job failed.
   await mover.writer.ledger.flush();
@@ -72,8 +72,7 @@ export async function replayLetters(
       mover,
       deadLetters,
       moves,
-      (moved) =>
-        moved.forEach(({ copy }) => (tally.moved[copy.destination] = (tally.moved[copy.destination] ?? 0) + 1)),
+      (moved) => moved.forEach(({ copy }) => countMoved(tally.moved, copy.destination)),
       (moved) =>
         removeLetters(
           broker,

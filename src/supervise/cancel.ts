@@ -8,7 +8,7 @@ import { deleteMessage } from '../broker/stored.ts';
 import { journalSeqOf } from '../job/message.ts';
 import { priorityOfSubject } from '../job/priority.ts';
 import { inParallel } from '../system/async.ts';
-import type { AgainInMs } from './spent.ts';
+import type { AgainInMs } from './notices.ts';
 
 type Live = Extract<Sighting, { message: unknown }>;
 

@@ -9,7 +9,7 @@ import { HEADER, headerLines, headerValue, parseHeaders } from '../job/headers.t
 import { journalSeqOf, type StoredMessage } from '../job/message.ts';
 import { Refusal } from '../job/reasons.ts';
 import { printable } from '../job/text.ts';
-import type { Supervisor } from './parts.ts';
+import type { Supervisor } from './supervisor.ts';
 
 /** A job of a tier stream, ready to go elsewhere under the same job id and ticket. */
 export function parcelOf(
@@ -35,8 +35,7 @@ export function deadLetterFor(
   job: JobRef,
   message: Pick<StoredMessage, 'header' | 'body'>,
   report: FailureReport,
-  run?: Run,
-  lost = false,
+  { run, isLost }: { run?: Run; isLost?: boolean } = {},
 ): Outgoing {
   const oneLine = (text: string | undefined, most: number): string | undefined => text && printable(text, most);
   const parcel = parcelOf(job, message, {
@@ -47,7 +46,7 @@ export function deadLetterFor(
     [HEADER.signal]: oneLine(report.signal, 30),
     [HEADER.stderr]: report.stderr && JSON.stringify(report.stderr),
     [HEADER.history]: run?.history.length ? JSON.stringify(run.history) : undefined,
-    [HEADER.lost]: lost ? 'true' : undefined,
+    [HEADER.lost]: isLost ? 'true' : undefined,
   });
   return deadLetter(parcel, new Refusal(report.reason, report.detail), broker);
 }
@@ -101,7 +100,7 @@ export async function deadLetterJob(
   run: Run,
 ): Promise<void> {
   const job = refOf(stream, message);
-  const copy = deadLetterFor(supervisor, job, message, report, run);
+  const copy = deadLetterFor(supervisor, job, message, report, { run });
   await moveJobs(supervisor, supervisor.broker.names.tierStream(stream), [{ source: message, copy }], () =>
     reportEnd(supervisor, job, copy, report),
   );

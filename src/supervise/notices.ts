@@ -3,9 +3,11 @@ import type { Broker } from '../broker/connect.ts';
 import { explained } from '../broker/errors.ts';
 import { messageOf } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
-import type { AgainInMs } from './spent.ts';
 
-const RETRY_MS = 2000;
+/** How long to wait before looking at a notice again, or undefined when it is dealt with. */
+export type AgainInMs = number | undefined;
+
+export const AGAIN_IN_MS = { lostARace: 0, jobIsBusy: 100, jobIsMoving: 1000, failed: 2000 };
 
 export interface NoticeReader {
   consumer: string;
@@ -36,7 +38,7 @@ export async function readNotices(broker: Broker, reader: NoticeReader, signal: 
     const againInMs = await (sent && reader.handle(notice, sent))?.catch((error: unknown) => {
       if (notice.info.deliveryCount === 1)
         log.warn({}, `Cannot act on ${notice.subject} yet: ${messageOf(explained(error))}`);
-      return RETRY_MS;
+      return AGAIN_IN_MS.failed;
     });
     clearInterval(heartbeat);
     if (!broker.connected) return;

@@ -2,12 +2,9 @@ import type { Broker } from '../broker/connect.ts';
 import { brokerNow, CLAIM_MS, isPausedByOperator, type Pinned, pinnedConsumers } from '../broker/pool.ts';
 import type { Revisions } from '../broker/revisions.ts';
 import { sleep } from '../system/async.ts';
+import { readPlan } from './move-plan.ts';
 
 const UNTIL_RESUMED = new Date('2200-01-01T00:00:00Z');
-
-export function moveKey(stream: string): string {
-  return `move.${stream}`;
-}
 
 /** On a cluster, the answer to a pause comes before the consumer's leader has applied it. */
 async function untilPaused(broker: Broker, stream: string, hasTaken: (consumer: Pinned) => boolean): Promise<Pinned[]> {
@@ -36,7 +33,7 @@ export async function pauseStream(broker: Broker, stream: string): Promise<void>
 
 /** Waits for a move that is under way, since the pause is what keeps workers off its jobs. */
 export async function resumeStream(broker: Broker, revisions: Revisions, stream: string): Promise<boolean> {
-  for (let tries = 0; (await revisions.bucket.get<{ lastSeq: number }>(moveKey(stream), 'lastSeq')).value; tries++) {
+  for (let tries = 0; await readPlan(revisions.bucket, stream); tries++) {
     if (tries === 100) return false;
     await sleep(100);
   }

@@ -3,8 +3,9 @@ import { getMessage, nanosOf } from '../broker/stored.ts';
 import { isByClient } from '../broker/topology.ts';
 import { readReport } from '../job/failure.ts';
 import { priorityOfSubject } from '../job/priority.ts';
-import type { Supervisor } from './parts.ts';
-import { type AgainInMs, settleFailed, settleSpent } from './spent.ts';
+import { AGAIN_IN_MS, type AgainInMs } from './notices.ts';
+import { settleFailed, settleSpent } from './spent.ts';
+import type { Supervisor } from './supervisor.ts';
 import { restoreTerminated } from './terminated.ts';
 
 /** Acts on workers' failure reports and on the broker's advisories, one at a time for each job. */
@@ -25,7 +26,7 @@ export class Reports {
   /** Runs `task` unless the job is being dealt with. */
   async alone(stream: string, seq: number, task: () => Promise<AgainInMs>): Promise<AgainInMs> {
     const key = `${stream}.${seq}`;
-    if (this.busy.has(key)) return 100;
+    if (this.busy.has(key)) return AGAIN_IN_MS.jobIsBusy;
     this.busy.add(key);
     try {
       return await task();
@@ -58,7 +59,7 @@ export class Reports {
     const stored = { stream, settings, message };
     return kind === ''
       ? settleFailed(supervisor, stored, readReport(sent))
-      : settleSpent(supervisor, stored, deliveries, kind === 'MSG_NAKED');
+      : settleSpent(supervisor, stored, deliveries, kind === 'MSG_NAKED' ? 'handed-back' : 'lease-lapsed');
   }
 
   /** A recreated stream reuses sequences. Servers' clocks may differ, so the times alone do not tell. */

@@ -8,16 +8,14 @@ import type { StoredMessage } from '../job/message.ts';
 import { count } from '../job/text.ts';
 import type { StreamSettings } from '../rules/farm.ts';
 import { deadLetterJob, noteArrivals, parcelOf, reportEnd } from './letters.ts';
-import type { Supervisor } from './parts.ts';
+import { AGAIN_IN_MS, type AgainInMs } from './notices.ts';
+import type { Supervisor } from './supervisor.ts';
 
 export interface StoredJob {
   stream: string;
   settings: StreamSettings;
   message: StoredMessage;
 }
-
-/** How long to wait before looking at the job again, or undefined when it is dealt with. */
-export type AgainInMs = number | undefined;
 
 /** A worker has reported that this job must not run again. */
 export async function settleFailed(
@@ -28,9 +26,9 @@ export async function settleFailed(
   const job = refOf(stream, message);
   const { value, revision } = await supervisor.runs.get(job);
   if (value?.state === 'cancelled' || value?.state === 'done') return undefined;
-  if (value?.mover) return 1000;
+  if (value?.mover) return AGAIN_IN_MS.jobIsMoving;
   const run = { ...runIn('failed', job, value), report };
-  if (value?.state !== 'failed' && !(await supervisor.runs.put(run, revision))) return 0;
+  if (value?.state !== 'failed' && !(await supervisor.runs.put(run, revision))) return AGAIN_IN_MS.lostARace;
   await deadLetterJob(supervisor, stream, message, report, run);
   return undefined;
 }
@@ -43,10 +41,11 @@ export async function settleSpent(
   supervisor: Supervisor,
   stored: StoredJob,
   deliveries: number,
-  wasHandedBack: boolean,
+  lastEnd: 'handed-back' | 'lease-lapsed',
 ): Promise<AgainInMs> {
   const { broker, runs } = supervisor;
   const { stream, settings, message } = stored;
+  const wasHandedBack = lastEnd === 'handed-back';
   const job = refOf(stream, message);
   const source = broker.names.tierStream(stream);
   const { value: run, revision } = await runs.get(job);
@@ -55,7 +54,7 @@ export async function settleSpent(
     await deleteMessage(broker, source, job.seq);
     return undefined;
   }
-  if (run?.mover === 'plan') return 1000;
+  if (run?.mover === 'plan') return AGAIN_IN_MS.jobIsMoving;
   if (run && (await runs.isHeld(run, deliveries))) return settings.leaseMs;
   // After an outage, its worker gets one lease to show itself.
   const graceMs = wasHandedBack || run?.state === 'retrying' ? 0 : settings.leaseMs - broker.uptimeMs;
@@ -70,7 +69,7 @@ export async function settleSpent(
   const delayMs = (run?.retryAt ?? 0) - Date.now();
   if (delayMs > 0) return delayMs;
   if (!(await runs.put({ ...runIn('moving', job, run), mover: 'requeue', attempt, delivery: deliveries }, revision)))
-    return 0;
+    return AGAIN_IN_MS.lostARace;
   const parcel = parcelOf(job, message, { [HEADER.attempts]: attempt });
   const copy = addressed(parcel, { stream, priority: job.priority }, broker);
   await noteArrivals(supervisor, [copy]);

@@ -1,53 +1,14 @@
-import { WriteRefused } from '../broker/batch.ts';
 import { type Repeat, repeat } from '../broker/repeat.ts';
-import type { Order, OrderNews, Tally } from '../broker/orders.ts';
-import { settingsOf } from '../broker/pool.ts';
 import type { OpenRuns } from '../broker/runs.ts';
 import { NOTICE_CONSUMERS } from '../broker/topology.ts';
-import { FarmError, UnreachableError } from '../job/errors.ts';
-import { cancelCopies } from './cancel.ts';
 import { type NoticeReader, readNotices } from './notices.ts';
-import type { Supervisor } from './parts.ts';
+import { carryOutOrder, type GivenOrder, type OrderParts } from './orders.ts';
 import { Reports } from './reports.ts';
-import type { AgainInMs } from './spent.ts';
 import { Sweeper } from './sweep.ts';
 import { WaitingMoves } from './waiting-moves.ts';
 
-export interface SupervisionParts extends Supervisor {
+export interface SupervisionParts extends OrderParts {
   openRuns: OpenRuns;
-  replay(order: Extract<Order, { kind: 'replay' }>): Promise<Tally>;
-}
-
-async function carryOutOrder(
-  parts: SupervisionParts,
-  moves: WaitingMoves,
-  order: Order & { id: string },
-  tries: number,
-): Promise<AgainInMs> {
-  const { broker, revisions } = parts;
-  if (!/^\w+$/.test(order.id)) return undefined;
-  const tell = (news: OrderNews): void => broker.tell(broker.names.orderResult(order.id), news);
-  try {
-    if (order.kind === 'cancel') return await cancelCopies(broker, revisions, order.tickets, tries);
-    if (order.kind === 'replay') {
-      tell({ done: true, tally: await parts.replay(order) });
-      return undefined;
-    }
-    const farm = await revisions.active();
-    settingsOf(farm, order.stream);
-    const { state } = await broker.jsm.streams.info(broker.names.tierStream(order.stream));
-    const plan = { lastSeq: state.last_seq, rules: farm.revision.hash };
-    const whole = await moves.run(order.stream, plan, (tally) => tell({ tally }));
-    tell({ done: true, tally: { ...whole, revision: farm.revision.number } });
-  } catch (error) {
-    const isFinal =
-      error instanceof WriteRefused ||
-      error instanceof TypeError ||
-      (error instanceof FarmError && !(error instanceof UnreachableError));
-    if (!isFinal) throw error;
-    tell({ done: true, error: error.message });
-  }
-  return undefined;
 }
 
 /** Everything that the lead router does for jobs after they are routed, until `signal`. */
@@ -65,7 +26,7 @@ export async function supervise(parts: SupervisionParts, signal: AbortSignal): P
     reading({
       consumer: NOTICE_CONSUMERS.orders,
       width: 1,
-      handle: ({ info }, sent) => carryOutOrder(parts, moves, sent as Order & { id: string }, info.deliveryCount),
+      handle: ({ info }, sent) => carryOutOrder(parts, moves, sent as GivenOrder, info.deliveryCount),
     }),
     every(500, 'expire jobs', () => sweeper.expire()),
     every(

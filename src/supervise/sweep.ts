@@ -7,7 +7,7 @@ import { pullSubject } from '../broker/wire.ts';
 import { acceptedMillisOf, stampOf, ticketOf } from '../job/message.ts';
 import type { StreamSettings } from '../rules/farm.ts';
 import { inParallel } from '../system/async.ts';
-import type { Supervisor } from './parts.ts';
+import type { Supervisor } from './supervisor.ts';
 import type { Reports } from './reports.ts';
 import { settleFailed, settleSpent } from './spent.ts';
 import { ifWaiting, type WaitingMoves } from './waiting-moves.ts';
@@ -83,7 +83,10 @@ export class Sweeper {
           for (const { seq } of page) {
             await this.reports.alone(stream, seq, async () => {
               const message = await getMessage(broker, source, { seq });
-              return message && settleSpent(this.supervisor, { stream, settings, message }, settings.attempts, false);
+              return (
+                message &&
+                settleSpent(this.supervisor, { stream, settings, message }, settings.attempts, 'lease-lapsed')
+              );
             });
           }
         }
@@ -112,7 +115,7 @@ export class Sweeper {
         );
       } else if (settings && (await this.hasSpentItsLastAttempt(run, settings))) {
         await this.reports.alone(job.stream, job.seq, () =>
-          settleSpent(supervisor, { stream: job.stream, settings, message }, run.delivery, false),
+          settleSpent(supervisor, { stream: job.stream, settings, message }, run.delivery, 'lease-lapsed'),
         );
       }
     });

@@ -5,7 +5,7 @@ import { getMessage } from '../broker/stored.ts';
 import type { FailureReport } from '../job/failure.ts';
 import { printable } from '../job/text.ts';
 import { deadLetterFor, reportEnd } from './letters.ts';
-import type { Supervisor } from './parts.ts';
+import type { Supervisor } from './supervisor.ts';
 
 export interface Termination {
   stream: string;
@@ -35,7 +35,7 @@ export async function restoreTerminated(
   const ended = `A client ended it with term()${why ? `: ${printable(why, 500)}` : ''}.`;
   const lost = `${ended} The job is lost: message ${seq} of ${source} is no longer in the history.`;
   const report: FailureReport = { reason: 'failed', detail: accepted ? ended : lost, attempt: deliveries };
-  const letter = deadLetterFor(supervisor, job, message, report, undefined, !accepted);
+  const letter = deadLetterFor(supervisor, job, message, report, { isLost: !accepted });
   await writer.writeSome(letter.stream, [letter]);
   if (!accepted) log.error({ stream, seq }, lost);
   reportEnd(supervisor, job, letter, report, accepted ? undefined : 'lost');

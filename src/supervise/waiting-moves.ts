@@ -2,7 +2,7 @@ import { WriteRefused } from '../broker/batch.ts';
 import { addressed, type Outgoing } from '../broker/envelope.ts';
 import { type Move, moveJobs } from '../broker/move.ts';
 import { movedInStarts } from '../broker/moved-in.ts';
-import type { Tally } from '../broker/orders.ts';
+import { countMoved, type MoveTally } from '../broker/orders.ts';
 import { isQuiet, type Pinned } from '../broker/pool.ts';
 import { isOpen, type JobRef, refOf, type Run, runIn } from '../broker/runs.ts';
 import { getMessage, scan } from '../broker/stored.ts';
@@ -11,11 +11,9 @@ import { acceptedMillisOf, type StoredMessage } from '../job/message.ts';
 import { Refusal } from '../job/reasons.ts';
 import { inParallel } from '../system/async.ts';
 import { deadLetterFor, noteArrivals, parcelOf, reportEnd } from './letters.ts';
-import type { Supervisor } from './parts.ts';
-import { claimStream, moveKey, releaseStream } from './pause.ts';
-
-/** Says where each waiting job up to `lastSeq` goes, in a way that any router reads the same. */
-export type MovePlan = { lastSeq: number } & ({ rules: string } | { acceptedBefore: number; ttlMs: number });
+import { type MovePlan, readPlan, writePlan } from './move-plan.ts';
+import { claimStream, releaseStream } from './pause.ts';
+import type { Supervisor } from './supervisor.ts';
 
 type Destination = (job: JobRef, message: StoredMessage) => Outgoing | undefined;
 
@@ -51,14 +49,12 @@ export class WaitingMoves {
   }
 
   /** Finishes any half-done move, and then carries out `plan`, if given. */
-  run(stream: string, plan?: MovePlan, onProgress?: (tally: Tally) => void): Promise<Tally> {
-    const tally: Tally = { moved: {}, stayed: 0, total: 0 };
+  run(stream: string, plan?: MovePlan, onProgress?: (tally: MoveTally) => void): Promise<MoveTally> {
+    const tally: MoveTally = { moved: {}, stayed: 0, total: 0 };
     const report = (): void => onProgress?.(tally);
-    const work = async (): Promise<Tally> => {
+    const work = async (): Promise<MoveTally> => {
       const { bucket } = this.supervisor.revisions;
-      const unfinished = this.clean.has(stream)
-        ? undefined
-        : (await bucket.get<MovePlan>(moveKey(stream), 'lastSeq')).value;
+      const unfinished = this.clean.has(stream) ? undefined : await readPlan(bucket, stream);
       if (unfinished) await this.carryOut(stream, unfinished, tally, report);
       this.clean.add(stream);
       if (plan) await this.carryOut(stream, plan, tally, report);
@@ -71,15 +67,15 @@ export class WaitingMoves {
     return turn;
   }
 
-  private async carryOut(stream: string, plan: MovePlan, tally: Tally, report: () => void): Promise<void> {
+  private async carryOut(stream: string, plan: MovePlan, tally: MoveTally, report: () => void): Promise<void> {
     const { broker, revisions } = this.supervisor;
     const finish = async (): Promise<void> => {
       await releaseStream(broker, stream);
-      await revisions.bucket.put(moveKey(stream), null);
+      await writePlan(revisions.bucket, stream, null);
       this.clean.add(stream);
     };
     this.clean.delete(stream);
-    await revisions.bucket.put(moveKey(stream), plan);
+    await writePlan(revisions.bucket, stream, plan);
     try {
       const consumers = await claimStream(broker, stream);
       tally.stayed = 0;
@@ -96,7 +92,7 @@ export class WaitingMoves {
     stream: string,
     consumer: Pinned,
     plan: MovePlan,
-    tally: Tally,
+    tally: MoveTally,
     report: () => void,
   ): Promise<void> {
     const { broker } = this.supervisor;
@@ -113,7 +109,7 @@ export class WaitingMoves {
       });
       await claimStream(broker, stream);
       const moved = await this.moveClaimed(consumer, planned, noted);
-      for (const { copy } of moved) tally.moved[copy.destination] = (tally.moved[copy.destination] ?? 0) + 1;
+      for (const { copy } of moved) countMoved(tally.moved, copy.destination);
       tally.stayed += page.length - moved.length;
       report();
       // From there on jobs lie in the order of their acceptance, so the expired ones come first.
