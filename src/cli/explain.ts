@@ -1,11 +1,11 @@
 import { loadFarm } from '../config/load.ts';
-import { headerBlock, headerLine } from '../job/headers.ts';
+import { checkedHeaderLine, headerBlock } from '../job/headers.ts';
 import { Refusal } from '../job/reasons.ts';
 import { decodeText } from '../job/text.ts';
 import { describeFact, Rules } from '../rules/decide.ts';
 import { routesTried } from '../rules/explain.ts';
 import { splitJobs } from '../submit/batch-file.ts';
-import { checkedHeaders, readInput } from './input.ts';
+import { readInput } from './input.ts';
 import { localCommand, pairs, routesOption } from './options.ts';
 import { answer, warn } from './output.ts';
 
@@ -15,11 +15,7 @@ export const command = localCommand('explain', 'show where a job would go, and w
   .option('-H, --header <name:value>', 'a header of the job', pairs(':'))
   .action(async (file, options) => {
     const farm = await loadFarm(options.routes);
-    const header = headerBlock(
-      checkedHeaders(options.header)
-        .map(([name, value]) => headerLine(name, value))
-        .join(''),
-    );
+    const header = headerBlock((options.header ?? []).map(([name, value]) => checkedHeaderLine(name, value)).join(''));
     const body = await readInput(file ?? '-');
     const decision = new Rules(farm).decide({ header, body });
     if (decision.outcome instanceof Refusal && splitJobs(decodeText(body) ?? '').length > 1) {

@@ -1,6 +1,6 @@
 import { writeFile } from 'node:fs/promises';
-import startingRoutes from '../../routes.yaml';
 import { dirname, join } from 'node:path';
+import startingRoutes from '../../routes.yaml';
 import { SCHEMA_FILE, schemaFiles } from '../generate/schema.ts';
 import { FarmError, messageOf } from '../job/errors.ts';
 import { localCommand, routesOption } from './options.ts';

@@ -1,7 +1,5 @@
 import { createReadStream } from 'node:fs';
 import { FarmError, messageOf, UsageError } from '../job/errors.ts';
-import { isValidHeader } from '../job/headers.ts';
-import { quote } from '../job/text.ts';
 
 const MAX_INPUT_BYTES = 256 * 1024 * 1024;
 
@@ -20,11 +18,4 @@ export async function readInput(file: string): Promise<Buffer> {
     throw new FarmError(`Cannot read ${file === '-' ? 'standard input' : file} (${messageOf(error)}).`);
   }
   return Buffer.concat(chunks);
-}
-
-export function checkedHeaders(headers: [string, string][] = []): [string, string][] {
-  const bad = headers.find(([name, value]) => !isValidHeader(name, value));
-  if (bad)
-    throw new UsageError(`${quote(bad[0])} cannot be a header: its name is ASCII with no spaces, its value one line.`);
-  return headers;
 }

@@ -1,20 +1,17 @@
 import { carryOut, requireRouter, type MoveTally } from '../broker/orders.ts';
-import { settingsOf } from '../broker/pool.ts';
-import { Revisions } from '../broker/revisions.ts';
 import { isReason } from '../job/reasons.ts';
 import { count } from '../job/text.ts';
 import { brokerCommand } from './options.ts';
 import { answer } from './output.ts';
 import { progressBar } from './progress-bar.ts';
-import { withBroker } from './with-broker.ts';
+import { withStream } from './with-broker.ts';
 
 const seen = ({ moved, stayed }: MoveTally): number => Object.values(moved).reduce((sum, jobs) => sum + jobs, stayed);
 
 export const command = brokerCommand('reroute', "send a stream's waiting jobs through the current rules")
   .argument('<stream>')
   .action((stream, options) =>
-    withBroker(options, 'operator', async (broker) => {
-      settingsOf(await new Revisions(broker).active(), stream);
+    withStream(options, stream, async (broker) => {
       await requireRouter(broker);
       const bar = progressBar('Rerouting');
       const { moved, stayed, revision } = await carryOut(broker, { kind: 'reroute', stream }, (tally) =>

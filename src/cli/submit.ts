@@ -1,15 +1,14 @@
 import { explained } from '../broker/errors.ts';
-import { FarmError, UnreachableError, UsageError } from '../job/errors.ts';
-import { count, decodeText, grouped } from '../job/text.ts';
+import { FarmError, UsageError } from '../job/errors.ts';
+import { decodeText } from '../job/text.ts';
 import { isJsonType } from '../rules/content.ts';
 import { splitJobs } from '../submit/batch-file.ts';
-import { type JobInput, JobRefusedError, type Placement } from '../submit/draft.ts';
+import type { JobInput } from '../submit/draft.ts';
 import type { Receipt } from '../submit/receipt.ts';
 import { FarmSubmitter } from '../submit/submitter.ts';
-import type { JobEnd } from '../submit/wait.ts';
 import { readInput } from './input.ts';
 import { brokerCommand, pairs } from './options.ts';
-import { EXIT, print, warn } from './output.ts';
+import { reportEnds, reportReceipts, type Result } from './submit-report.ts';
 import { withBroker } from './with-broker.ts';
 
 interface Input {
@@ -17,8 +16,6 @@ interface Input {
   line: number;
   job: JobInput;
 }
-
-type Result = (Placement & Partial<Receipt> & Partial<JobEnd>) | Error;
 
 async function readJobs(file: string, headers: Record<string, string>): Promise<Input[]> {
   const bytes = await readInput(file);
@@ -32,22 +29,13 @@ async function readJobs(file: string, headers: Record<string, string>): Promise<
   return jobs;
 }
 
+/** Adds each job's end to its receipt. */
 async function follow(submitter: FarmSubmitter, receipts: Receipt[]): Promise<void> {
   const bar = (await import('./progress-bar.ts')).progressBar('Waiting for jobs');
   let ended = 0;
   bar.update(0, receipts.length);
   const ends = await submitter.wait(receipts, { onEnd: () => bar.update(++ended, receipts.length) }).finally(bar.stop);
   for (const [index, end] of ends.entries()) Object.assign(receipts[index] ?? {}, end);
-}
-
-function asJson({ file, line }: Input, result: Result | undefined): object {
-  if (result instanceof JobRefusedError) return { file, line, reason: result.reason, detail: result.detail };
-  return { file, line, ...(result instanceof Error ? { error: result.message } : result) };
-}
-
-function receiptLine({ id, stream, priority, duplicate }: Exclude<Result, Error>, dryRun: boolean): string {
-  const what = dryRun ? 'would go to' : duplicate ? 'is a duplicate of a job already accepted for' : 'accepted for';
-  return `${id} ${what} ${stream} (${priority})${duplicate ? ', which may have ended. --again sends it anew.' : ''}`;
 }
 
 export const command = brokerCommand('submit', 'check jobs against the active rules, and send them')
@@ -76,43 +64,14 @@ export const command = brokerCommand('submit', 'check jobs against the active ru
       const misuse = results.find((result) => result instanceof UsageError);
       if (misuse) throw misuse;
 
-      const accepted = results.filter((result): result is Exclude<Result, Error> => !(result instanceof Error));
-      const problems = inputs.flatMap(({ file, line }, index) => {
-        const result = results[index];
-        return result instanceof Error ? `${file}:${line}: ${result.message}` : [];
-      });
-      const warnings = new Map(
-        accepted.filter(({ duplicate }) => !duplicate).map(({ stream, warning }) => [stream, warning]),
-      );
-      if (!options.json && accepted.length > 0)
-        print(accepted.map((result) => receiptLine(result, !!options.dryRun)).join('\n'));
-      for (const warning of warnings.values()) if (warning) warn(`warning: ${warning}`);
-      if (problems.length > 0) warn(problems.join('\n'));
-      if (problems.length > 0 && accepted.length > 0 && !options.dryRun)
-        warn(
-          `${count(problems.length, 'job')} of ${inputs.length} not accepted. Mend them and submit again: the others will count as duplicates.`,
-        );
-
+      const entries = inputs.map(({ file, line }, index) => ({ file, line, result: results[index] as Result }));
+      reportReceipts(entries, options);
       if (options.wait)
         await follow(
           submitter,
           sent.filter((result): result is Receipt => !(result instanceof Error)),
         );
-      const undone = options.wait ? accepted.filter(({ outcome }) => outcome !== 'done') : [];
-      if (options.json)
-        process.stdout.write(
-          inputs.map((input, index) => `${JSON.stringify(asJson(input, results[index]))}\n`).join(''),
-        );
-      else if (options.wait) {
-        print(
-          [
-            ...undone.map(({ id, outcome, detail }) => `${id} ${outcome}${detail ? `: ${detail}` : ''}`),
-            `${grouped(accepted.length - undone.length)} of ${count(accepted.length, 'job')} done.`,
-          ].join('\n'),
-        );
-      }
-      if (problems.length + undone.length > 0)
-        process.exitCode = results.some((result) => result instanceof UnreachableError) ? EXIT.unreachable : EXIT.no;
+      reportEnds(entries, options);
       await submitter.close();
     });
   });

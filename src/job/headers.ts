@@ -1,3 +1,6 @@
+import { UsageError } from './errors.ts';
+import { quote } from './text.ts';
+
 /**
  * Header blocks are held as latin1 strings, one character a byte. A submitter's headers thus pass on unchanged
  * whatever their encoding, and a block's length is its size on the wire.
@@ -62,6 +65,12 @@ export function isReservedHeader(name: string): boolean {
 
 export function isValidHeader(name: string, value: string): boolean {
   return /^[!-9;-~]+$/.test(name) && !/[\r\n]/.test(value);
+}
+
+/** For a header that a user gives. */
+export function checkedHeaderLine(name: string, value: string): string {
+  if (isValidHeader(name, value)) return headerLine(name, value);
+  throw new UsageError(`The header ${quote(name)} needs an ASCII name with no spaces, and a value of one line.`);
 }
 
 const LINE_STARTS = new Map<string, string>();

@@ -1,7 +1,7 @@
 import { hash, randomUUID } from 'node:crypto';
 import { forwarded, type Limits, tooLarge } from '../broker/envelope.ts';
 import { FarmError, UsageError } from '../job/errors.ts';
-import { HEADER, headerBlock, headerLine, isReservedHeader, isValidHeader, MAX_HEADER_BYTES } from '../job/headers.ts';
+import { checkedHeaderLine, HEADER, headerBlock, isReservedHeader, MAX_HEADER_BYTES } from '../job/headers.ts';
 import type { JobBytes } from '../job/message.ts';
 import type { Priority } from '../job/priority.ts';
 import { type Reason, Refusal } from '../job/reasons.ts';
@@ -62,11 +62,9 @@ function headerLinesFor({ tier, priority, headers }: SubmitOptions, rules: Rules
   if (tier !== undefined) entries.push([headerFor('tier', rules), tier]);
   if (priority !== undefined) entries.push([headerFor('priority', rules), String(priority)]);
   const lines = entries.map(([name, value]) => {
-    if (!isValidHeader(name, value))
-      throw new UsageError(`The header ${quote(name)} needs an ASCII name with no spaces, and a value of one line.`);
     if (isReservedHeader(name))
       throw new UsageError(`The header ${quote(name)} is reserved. Put the job's id in its body.`);
-    return headerLine(name, value);
+    return checkedHeaderLine(name, value);
   });
   return lines.toSorted().join('');
 }

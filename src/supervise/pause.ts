@@ -1,6 +1,6 @@
 import type { Broker } from '../broker/connect.ts';
 import { brokerNow, CLAIM_MS, isPausedByOperator, type Pinned, pinnedConsumers } from '../broker/pool.ts';
-import type { Revisions } from '../broker/revisions.ts';
+import { Revisions } from '../broker/revisions.ts';
 import { sleep } from '../system/async.ts';
 import { readPlan } from './move-plan.ts';
 
@@ -32,8 +32,9 @@ export async function pauseStream(broker: Broker, stream: string): Promise<void>
 }
 
 /** Waits for a move that is under way, since the pause is what keeps workers off its jobs. */
-export async function resumeStream(broker: Broker, revisions: Revisions, stream: string): Promise<boolean> {
-  for (let tries = 0; await readPlan(revisions.bucket, stream); tries++) {
+export async function resumeStream(broker: Broker, stream: string): Promise<boolean> {
+  const { bucket } = new Revisions(broker);
+  for (let tries = 0; await readPlan(bucket, stream); tries++) {
     if (tries === 100) return false;
     await sleep(100);
   }

@@ -1,12 +1,12 @@
 import { InvalidArgumentError } from '@commander-js/extra-typings';
-import type { Broker } from '../broker/connect.ts';
-import { Revisions } from '../broker/revisions.ts';
-import { readDuration } from '../config/units.ts';
-import { selectLetters } from '../dead-letter/select.ts';
-import { UsageError } from '../job/errors.ts';
-import { isReason, type Reason, REASONS } from '../job/reasons.ts';
-import { didYouMean } from '../job/suggest.ts';
-import { brokerCommand } from './options.ts';
+import type { Broker } from '../../broker/connect.ts';
+import { Revisions } from '../../broker/revisions.ts';
+import { readDuration } from '../../config/units.ts';
+import { selectLetters } from '../../dead-letter/select.ts';
+import { UsageError } from '../../job/errors.ts';
+import { isReason, type Reason, REASONS } from '../../job/reasons.ts';
+import { didYouMean } from '../../job/suggest.ts';
+import { brokerCommand } from '../options.ts';
 
 function reasons(text: string, earlier: Reason[] = []): Reason[] {
   const given = text.split(',').map((reason) => reason.trim().toLowerCase());

@@ -1,0 +1,43 @@
+import { showLetter, type WholeLetter } from '../../dead-letter/show.ts';
+import { FarmError } from '../../job/errors.ts';
+import { decodeText, quote } from '../../job/text.ts';
+import { brokerCommand } from '../options.ts';
+import { answer } from '../output.ts';
+import { withBroker } from '../with-broker.ts';
+
+function letterText(letter: WholeLetter, body: string): string {
+  const { id, reason, detail, host, attempts, exitCode, signal, stderr, history, headers, rawHeaders } = letter;
+  const facts = Object.entries({ host, attempts, 'exit code': exitCode, signal }).flatMap(([name, value]) =>
+    value === undefined ? [] : `${name}: ${value}`,
+  );
+  const section = (title: string, lines: string[]): string[] =>
+    lines.length > 0 ? [title, ...lines.map((line) => `  ${line}`)] : [];
+  return [
+    `${id} is dead (${reason}): ${detail}`,
+    ...facts.map((fact) => `  ${fact}`),
+    ...section('History', history),
+    ...section('End of stderr', stderr?.trimEnd().split('\n') ?? []),
+    ...section(
+      'Headers',
+      rawHeaders?.trimEnd().split('\r\n') ?? Object.entries(headers).map(([name, value]) => `${name}: ${value}`),
+    ),
+    'Body',
+    body.replaceAll('\r\n', '\n').replaceAll('\t', '  '),
+  ].join('\n');
+}
+
+export const show = brokerCommand('show', 'print a dead letter whole, with its history')
+  .argument('<id>')
+  .option('--body', "write only the job's bytes")
+  .action((id, options) =>
+    withBroker(options, 'operator', async (broker) => {
+      const letter = await showLetter(broker, id);
+      if (!letter)
+        throw new FarmError(`There is no dead letter ${quote(id)}. "render-router why" says where a job is.`);
+      const bytes = Buffer.from(letter.body);
+      if (options.body && !process.stdout.isTTY) return void process.stdout.write(bytes);
+      const isText = decodeText(bytes) !== undefined;
+      const body = isText ? { body: bytes.toString() } : { body: undefined, bodyBase64: bytes.toString('base64') };
+      answer(options, { ...letter, ...body }, () => letterText(letter, body.body ?? `base64: ${body.bodyBase64}`));
+    }),
+  );
