@@ -34,15 +34,27 @@ export function explained(error: unknown): Error {
 }
 
 export const API_ERROR = {
+  accountResourcesExceeded: 10_002,
+  unavailable: 10_008,
   consumerNotFound: 10_014,
+  insufficientResources: 10_023,
+  tooManyConsumers: 10_026,
+  tooManyStreams: 10_027,
   noMessage: 10_037,
-  notDeleted: 10_057,
+  notEnabledForAccount: 10_039,
   sequenceNotFound: 10_043,
+  storageExceeded: 10_047,
+  invalidStreamConfig: 10_052,
+  notDeleted: 10_057,
   streamNameInUse: 10_058,
   streamNotFound: 10_059,
   subjectsOverlap: 10_065,
   wrongLastSequence: 10_071,
+  replicasNeedCluster: 10_074,
+  consumersOverlap: 10_100,
+  sameIdInFlight: 10_158,
   writeInFlight: 10_164,
+  tooManyRequests: 10_167,
 } as const;
 
 export function isApiError(error: unknown, ...codes: number[]): boolean {
@@ -51,7 +63,7 @@ export function isApiError(error: unknown, ...codes: number[]): boolean {
 
 /** The account's or the server's limit is reached. */
 export function isStorageFull(error: unknown): boolean {
-  return isApiError(error, 10_002, 10_023);
+  return isApiError(error, API_ERROR.accountResourcesExceeded, API_ERROR.insufficientResources);
 }
 
 /** Undefined when the stream or consumer is not there. */

@@ -1,9 +1,9 @@
 import type { NatsConnection } from '@nats-io/transport-node';
 import type { Names } from '../job/names.ts';
+import { API_ERROR } from './errors.ts';
 
 const CHECK_EVERY_MS = 2000;
 const FAILURES_TOLERATED = 2;
-const JETSTREAM_UNAVAILABLE = 10_008;
 
 /** A server that is cut off from its cluster keeps its clients, and can do nothing for them. This moves on from one. */
 export function leaveIsolatedServers(nc: NatsConnection, names: Names): void {
@@ -14,7 +14,7 @@ export function leaveIsolatedServers(nc: NatsConnection, names: Names): void {
     const reachesLeader = await nc
       .request(`$JS.API.STREAM.MSG.GET.KV_${names.stateBucket}`, '{"last_by_subj":"-"}', { timeout: 1500 })
       .then(
-        (answer) => answer.json<{ error?: { err_code: number } }>().error?.err_code !== JETSTREAM_UNAVAILABLE,
+        (answer) => answer.json<{ error?: { err_code: number } }>().error?.err_code !== API_ERROR.unavailable,
         () => false,
       );
     failures = reachesLeader ? 0 : failures + 1;

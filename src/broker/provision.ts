@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { JetStreamApiError, type StreamConfig } from '@nats-io/jetstream';
+import type { StreamConfig } from '@nats-io/jetstream';
 import { FarmError, messageOf } from '../job/errors.ts';
 import { inParallel } from '../system/async.ts';
 import type { Broker } from './connect.ts';
@@ -18,8 +18,17 @@ export interface Difference {
 
 const NANOSECOND_SETTINGS = new Set(['ack_wait', 'max_age', 'duplicate_window']);
 
-/** Not enough replicas or storage, or a bad setting: waiting does not help. */
-const LASTING_API_ERRORS = [10_074, 10_052, 10_047, 10_039, 10_027, 10_026, 10_100];
+/** Waiting does not help with these. */
+const LASTING_API_ERRORS = [
+  API_ERROR.replicasNeedCluster,
+  API_ERROR.invalidStreamConfig,
+  API_ERROR.storageExceeded,
+  API_ERROR.notEnabledForAccount,
+  API_ERROR.tooManyStreams,
+  API_ERROR.tooManyConsumers,
+  API_ERROR.consumersOverlap,
+  API_ERROR.subjectsOverlap,
+];
 
 function differences(actual: object, wanted: object): string[] {
   const have = new Map<string, unknown>(Object.entries(actual));
@@ -129,10 +138,8 @@ export async function provision(broker: Broker, specs: StreamSpec[], mode: Mode)
     await provisioner.run().catch((error: unknown) => {
       const reason = explained(error);
       if (reason instanceof PermissionError) throw reason;
-      const lasting =
-        error instanceof JetStreamApiError && [...LASTING_API_ERRORS, API_ERROR.subjectsOverlap].includes(error.code);
       provisioner.note(
-        lasting ? 'conflict' : 'failed',
+        isApiError(error, ...LASTING_API_ERRORS) ? 'conflict' : 'failed',
         `Cannot set up ${spec.name}: ${messageOf(reason).replace(/\.?$/, '.')}`,
       );
     });

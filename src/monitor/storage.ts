@@ -1,8 +1,7 @@
 import type { StreamInfo } from '@nats-io/jetstream';
 import type { Broker } from '../broker/connect.ts';
+import { API_ERROR } from '../broker/errors.ts';
 import type { FarmStatus } from './status.ts';
-
-const STORAGE_EXCEEDED = 10_047;
 
 /**
  * A server tells its `max_file_store` only to its system account. But a lone server checks a new stream's
@@ -14,7 +13,7 @@ export async function probeServerLimit(broker: Broker): Promise<number | undefin
     const invalid = { name, storage: 'file', max_bytes: Math.round(bytes), duplicate_window: -1 };
     const answer = await broker.ask<{ error?: { err_code: number } }>(`$JS.API.STREAM.CREATE.${name}`, invalid, 2000);
     if (!answer) throw new Error('The broker did not answer.');
-    return answer.error?.err_code === STORAGE_EXCEEDED;
+    return answer.error?.err_code === API_ERROR.storageExceeded;
   };
   let [fits, tooMuch] = [1, 2 ** 52];
   if (broker.nc.info?.cluster || !(await isTooMuch(tooMuch))) return undefined;

@@ -1,5 +1,6 @@
 import type { Msg } from '@nats-io/transport-node';
 import type { Broker } from '../broker/connect.ts';
+import { API_ERROR } from '../broker/errors.ts';
 import { publishBytes } from '../broker/wire.ts';
 import { FarmError, UnreachableError } from '../job/errors.ts';
 import type { JobBytes } from '../job/message.ts';
@@ -9,8 +10,7 @@ import { digitsAt } from '../job/text.ts';
 const WINDOW = { jobs: 1024, bytes: 8 * 1024 * 1024 };
 const TICK_MS = 500;
 const TICKS = { untilResend: 4, untilGivingUp: 40 };
-/** JetStream is unavailable; too many requests; the same id is being stored. */
-const TRANSIENT_ERRORS = new Set([10_008, 10_167, 10_158]);
+const TRANSIENT_ERRORS = new Set<number>([API_ERROR.unavailable, API_ERROR.tooManyRequests, API_ERROR.sameIdInFlight]);
 
 export interface Stored {
   seq: number;
