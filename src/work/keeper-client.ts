@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { Worker as Thread } from 'node:worker_threads';
 import { FarmError } from '../job/errors.ts';
-import type { FromKeeper, KeeperData, ToKeeper } from './keeper-protocol.ts';
+import type { FromKeeper, Hold, KeeperData, ToKeeper } from './keeper-protocol.ts';
 
 export interface KeeperEvents {
   lost(slot: number, reply: string): void;
@@ -14,7 +14,7 @@ export class Keeper {
   readonly ready: Promise<unknown>;
   private readonly thread: Thread;
   private readonly exited: Promise<void>;
-  private readonly answers = new Map<number, (value: number) => void>();
+  private readonly answers = new Map<number, (hold: Hold) => void>();
   private isGone = false;
 
   constructor(data: KeeperData, events: KeeperEvents) {
@@ -22,14 +22,14 @@ export class Keeper {
     this.ready = once(this.thread, 'message');
     this.thread.on('error', (error) => events.failed(error));
     this.thread.on('message', (message: FromKeeper) => {
-      if (message.kind === 'answer') this.answers.get(message.slot)?.(message.value);
+      if (message.kind === 'answer') this.answers.get(message.slot)?.(message.hold);
       else if (message.kind === 'lost') events.lost(message.slot, message.reply);
       else if (message.kind === 'refused') events.failed(new FarmError(message.message));
     });
     this.exited = new Promise((resolve) => {
       this.thread.on('exit', () => {
         this.isGone = true;
-        for (const answer of this.answers.values()) answer(0);
+        for (const answer of this.answers.values()) answer(undefined);
         resolve();
       });
     });
@@ -40,9 +40,9 @@ export class Keeper {
   }
 
   /** One question at a time for each slot. */
-  ask(message: Extract<ToKeeper, { slot: number }>): Promise<number> {
+  ask(message: Extract<ToKeeper, { slot: number }>): Promise<Hold> {
     return new Promise((resolve) => {
-      if (this.isGone) return resolve(0);
+      if (this.isGone) return resolve(undefined);
       this.answers.set(message.slot, resolve);
       this.tell(message);
     });

@@ -12,16 +12,18 @@ export interface KeeperData {
 
 export type ToKeeper =
   | { kind: 'settings'; settings: StreamSettings; takesJobs: boolean }
-  /** Answered with the attempt's number, or 0 when the job is not to be run. */
   | { kind: 'acquire'; slot: number; held: Held }
-  /** Answered with 1, or 0 when the lease was lost. Without an outcome, the job is only let go. */
+  /** Without an outcome, the job is only let go. */
   | { kind: 'settle'; slot: number; held: Held; outcome: Outcome | undefined }
   /** From now on, give up on a broker that does not answer. */
   | { kind: 'hurry' }
   | { kind: 'stop' };
 
+/** Answers `acquire` and `settle`. Undefined when the job is not ours to run or to report on. */
+export type Hold = { attempt: number } | undefined;
+
 export type FromKeeper =
   | { kind: 'ready' }
-  | { kind: 'answer'; slot: number; value: number }
+  | { kind: 'answer'; slot: number; hold: Hold }
   | { kind: 'lost'; slot: number; reply: string }
   | { kind: 'refused'; message: string };

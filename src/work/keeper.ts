@@ -6,7 +6,7 @@ import { connectBroker } from '../broker/connect.ts';
 import { announce, type WorkerPresence } from '../broker/roster.ts';
 import { Runs } from '../broker/runs.ts';
 import { sleep } from '../system/async.ts';
-import type { FromKeeper, KeeperData, ToKeeper } from './keeper-protocol.ts';
+import type { FromKeeper, Hold, KeeperData, ToKeeper } from './keeper-protocol.ts';
 import { Lease, type LeaseParts } from './lease.ts';
 import { failedAttempt, STOP_GRACE_MS, timeoutDetail } from './outcome.ts';
 import { type Held, SlotTable } from './slot-table.ts';
@@ -116,31 +116,31 @@ function tick(): void {
   }
 }
 
-async function acquire(slot: number, held: Held): Promise<number> {
+async function acquire(slot: number, held: Held): Promise<Hold> {
   const entry = kept.get(slot) ?? keep(slot, held, 'acquiring');
   if (entry.phase !== 'given-up' && (await persistently(entry, () => entry.lease.hold()))) {
     [entry.phase, entry.runningSince] = ['running', performance.now()];
-    return entry.lease.attempt;
+    return { attempt: entry.lease.attempt };
   }
   kept.delete(slot);
-  return 0;
+  return undefined;
 }
 
-async function settle({ slot, held, outcome }: Extract<ToKeeper, { kind: 'settle' }>): Promise<number> {
+async function settle({ slot, held, outcome }: Extract<ToKeeper, { kind: 'settle' }>): Promise<Hold> {
   const entry = kept.get(slot) ?? keep(slot, held, 'settling');
   const isOurs = entry.phase !== 'given-up';
   entry.phase = 'settling';
   const settled = isOurs && outcome !== undefined && (await persistently(entry, () => entry.lease.settle(outcome)));
   kept.delete(slot);
-  return Number(settled);
+  return settled ? { attempt: entry.lease.attempt } : undefined;
 }
 
 async function handle(message: ToKeeper): Promise<void> {
   if (message.kind === 'settings') ({ settings, takesJobs } = message);
   else if (message.kind === 'hurry') hurried = true;
   else if (message.kind === 'acquire')
-    post({ kind: 'answer', slot: message.slot, value: await acquire(message.slot, message.held) });
-  else if (message.kind === 'settle') post({ kind: 'answer', slot: message.slot, value: await settle(message) });
+    post({ kind: 'answer', slot: message.slot, hold: await acquire(message.slot, message.held) });
+  else if (message.kind === 'settle') post({ kind: 'answer', slot: message.slot, hold: await settle(message) });
   else {
     stopped.abort();
     table.rouse();

@@ -74,8 +74,8 @@ export class Slot {
     const isFirstRun = await (seemsFirst && this.parts.firstRuns.isFirst(held.job, delivery.consumerSeq));
     const isFirst = isFirstRun && performance.now() - pulledAt < QUICK_MS;
     if (seemsFirst && !isFirst) table.withdraw(slot);
-    const attempt = isFirst ? 1 : await keeper.ask({ kind: 'acquire', slot, held });
-    if (attempt === 0) return;
+    const attempt = isFirst ? 1 : (await keeper.ask({ kind: 'acquire', slot, held }))?.attempt;
+    if (attempt === undefined) return;
 
     const startedAt = Date.now();
     const waitedMs = Math.max(0, pinning.brokerTime(startedAt) - acceptedMillisOf(held.job.ticket));
@@ -89,7 +89,7 @@ export class Slot {
     const isUnknownToKeeper = isFirst && table.withdraw(slot);
     const isQuick =
       isUnknownToKeeper && outcome?.kind === 'done' && performance.now() - pulledAt < QUICK_MS && broker.connected;
-    const wasOurs = isQuick || (await keeper.ask({ kind: 'settle', slot, held, outcome })) === 1;
+    const wasOurs = isQuick || (await keeper.ask({ kind: 'settle', slot, held, outcome })) !== undefined;
     this.report(held, wasOurs ? outcome : undefined, timing, isQuick);
     // A handler that ignores its signal keeps its slot, for as long as the worker takes jobs.
     if (call?.job.stoppedBy && !this.handingBack) await Promise.race([call.ended, this.handedBack.wait()]);
