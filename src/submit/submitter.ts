@@ -7,6 +7,7 @@ import { getMessage } from '../broker/stored.ts';
 import { FarmError } from '../job/errors.ts';
 import { stampOf } from '../job/message.ts';
 import type { Rules } from '../rules/decide.ts';
+import { Wakeup } from '../system/async.ts';
 import { Recent } from '../system/recent.ts';
 import { chunksOf } from './chunks.ts';
 import { ConfirmedPublisher } from './confirmed.ts';
@@ -52,8 +53,8 @@ export class FarmSubmitter implements Submitter {
   private readonly publisher: ConfirmedPublisher;
   private readonly rules: Recent<Rules>;
   private readonly receiptWriters = new Map<string, Recent<ReceiptWriter>>();
+  private readonly idle = new Wakeup();
   private underWay = 0;
-  private onIdle: (() => void) | undefined;
 
   constructor(private readonly broker: Broker) {
     const revisions = new Revisions(broker);
@@ -100,7 +101,7 @@ export class FarmSubmitter implements Submitter {
       await Promise.allSettled(chunks);
       throw error;
     } finally {
-      if (--this.underWay === 0) this.onIdle?.();
+      if (--this.underWay === 0) this.idle.wake();
     }
   }
 
@@ -109,7 +110,7 @@ export class FarmSubmitter implements Submitter {
   }
 
   async close(): Promise<void> {
-    if (this.underWay > 0) await new Promise<void>((resolve) => (this.onIdle = resolve));
+    if (this.underWay > 0) await this.idle.wait();
     this.publisher.failAll(new FarmError('The submitter is closed.'));
     await this.broker.close();
   }

@@ -185,3 +185,11 @@ test('a broker that no router has set up is named as such', async () => {
     stderr: expect.stringContaining('Run "render-router serve" first'),
   });
 });
+
+test('close waits for the jobs under way, however often it is called', async () => {
+  const { farm } = await runningFarm();
+  const submitter = await librarySubmitter(farm);
+  const sending = submitter.submitAll(numbered(5000).map((id) => ({ id, tier: 'cpu' })));
+  await Promise.all([submitter.close(), submitter.close()]);
+  expect((await sending).filter((result: unknown) => result instanceof Error)).toEqual([]);
+}, 20_000);
