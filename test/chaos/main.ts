@@ -115,6 +115,7 @@ async function campaign(rig: Rig) {
   const submitting = Promise.all([1, 2].map(() => submit(rig, startedAt, stopping.signal)));
   const { recoveries, memory } = await injectFaults(rig, startedAt + durationMs).finally(() => stopping.abort());
   await submitting;
+  await rig.connect();
   await farm.routed(300_000);
   await until('the workers to finish', async () => (await farm.count(...WORKED)) === 0, 300_000);
 

@@ -35,6 +35,17 @@ export class Rig {
         ).start(),
       );
     }
+    await this.connect();
+    farm.writeRoutes(routesOf(this.side));
+    for (let index = 0; index < 3; index++) this.routers.push(await farm.startRouter());
+    this.workers = [0, 1, 2, 3].map((index) => this.spawnWorker(index));
+    await Promise.all(this.workers.map((worker) => worker.printed(/working/)));
+  }
+
+  /** Gives the rig a new client. After many forced reconnects, the old one can hang on a parse error. */
+  async connect() {
+    const { farm } = this;
+    await farm.nc?.close();
     farm.nc = await connect({
       servers: farm.url.split(','),
       maxReconnectAttempts: -1,
@@ -43,10 +54,6 @@ export class Rig {
       timeout: 1000,
     });
     farm.jsm = await farm.nc.jetstreamManager({ checkAPI: false, timeout: 2000 });
-    farm.writeRoutes(routesOf(this.side));
-    for (let index = 0; index < 3; index++) this.routers.push(await farm.startRouter());
-    this.workers = [0, 1, 2, 3].map((index) => this.spawnWorker(index));
-    await Promise.all(this.workers.map((worker) => worker.printed(/working/)));
   }
 
   spawnWorker(index: number) {
