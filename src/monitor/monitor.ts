@@ -114,7 +114,6 @@ export class Monitor {
     const { broker, openRuns } = this.parts;
     await this.rollCall;
     settingsOf(this.parts.farm(), stream);
-
     const { workers, waiting, retrying, paused } = await streamFigures(
       broker,
       stream,

@@ -7,8 +7,8 @@ import { AlarmWatch } from './alarms.ts';
 import { sampleFarm } from './sample.ts';
 import type { FarmStatus } from './status.ts';
 
-/** The status of a farm that has no lead router. */
-export async function look(broker: Broker): Promise<FarmStatus> {
+/** One sample, taken by the caller. */
+export async function statusWithoutRouter(broker: Broker): Promise<FarmStatus> {
   const revisions = new Revisions(broker);
   const [farm, progress, workers] = await Promise.all([
     revisions.active(),
