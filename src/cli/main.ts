@@ -40,8 +40,8 @@ async function run(args: string[]): Promise<void> {
   await program.parseAsync(args, { from: 'user' });
 }
 
-// A reader such as `head` may leave early.
-process.stdout.on('error', () => process.exit());
+// A reader such as `head` or `tee` may leave early. The command's work still has to be finished.
+for (const output of [process.stdout, process.stderr]) output.on('error', () => {});
 
 const args = process.argv.slice(2);
 run(args).catch((error: unknown) => {

@@ -20,6 +20,7 @@ export const command = brokerCommand('status', 'show the farm; exit 1 while an a
         answer(options, status, () => statusText(status), status.alarms.length === 0);
       };
       if (!options.watch) return show();
+      process.stdout.on('error', () => process.exit());
       for (const signal = stopSignal(); !signal.aborted; await sleep(2000, signal)) {
         await show().catch((error: unknown) => reportFailure(explained(error), !!options.json));
       }

@@ -6,12 +6,12 @@ import { tmpdir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { OPTION_VARIABLES } from '../broker/options.ts';
 import { FarmError, messageOf } from '../job/errors.ts';
-import { STDERR_CHARACTERS } from '../job/failure.ts';
 import { quote } from '../job/text.ts';
 import type { Rules } from '../rules/decide.ts';
 import { sleep } from '../system/async.ts';
 import { OrphanGuard, signalProcess } from '../system/orphan-guard.ts';
 import { checkTemplate, fillArguments } from './arguments.ts';
+import { CommandStreams } from './command-streams.ts';
 import { CannotStartError, CommandExit, PermanentError, type RunningJob } from './job.ts';
 
 /** EX_DATAERR of sysexits.h. */
@@ -42,20 +42,12 @@ async function endGroup(group: number): Promise<void> {
   signalProcess(-group, 'SIGKILL');
 }
 
-async function awaitEnd(child: ChildProcess, group: number, signal: AbortSignal): Promise<CommandExit> {
-  let stderr = '';
-  child.stderr?.setEncoding('utf8').on('data', (text: string) => (stderr = (stderr + text).slice(-STDERR_CHARACTERS)));
-  child.stderr?.pipe(process.stderr, { end: false });
-  const [exited, closed] = [once(child, 'exit'), once(child, 'close')];
+async function awaitEnd(child: ChildProcess, group: number, signal: AbortSignal): Promise<void> {
+  const exited = once(child, 'exit');
   await Promise.race([exited, signal.aborted || once(signal, 'abort')]);
   // Also after a normal exit: nothing of a job may stay behind on its slot.
   await endGroup(group);
   await exited;
-  const waiting = new AbortController();
-  await Promise.race([closed, sleep(500, waiting.signal)]);
-  waiting.abort();
-  child.stderr?.unpipe(process.stderr).destroy();
-  return new CommandExit({ exitCode: child.exitCode ?? undefined, signal: child.signalCode ?? undefined, stderr });
 }
 
 /** A handler that runs `command` for each job, with no shell. With `gpus`, each slot sees only its own card. */
@@ -68,10 +60,10 @@ export function commandHandler(command: string[], gpus?: string[]): (job: Runnin
   if (!candidates.some(isProgram))
     throw new FarmError(`The command ${quote(program)} is not found, or may not be run.`);
   const environment = inheritedEnvironment();
-  process.stderr.setMaxListeners(0);
 
   return async (job, rules) => {
     const args = fillArguments(template, job.bytes, job.id, rules);
+    const streams = new CommandStreams();
     let guard: OrphanGuard | undefined;
     const start = async (): Promise<[ChildProcess, number]> => {
       const folder = await mkdtemp(join(tmpdir(), 'render-job-'));
@@ -87,11 +79,9 @@ export function commandHandler(command: string[], gpus?: string[]): (job: Runnin
         RENDER_PRIORITY: job.priority,
         ...(gpus && { CUDA_VISIBLE_DEVICES: gpus[job.slot] }),
       };
-      const child = spawn(program, args, { env, detached: true, stdio: ['pipe', 'inherit', 'pipe'] });
+      const child = spawn(program, args, { env, detached: true, stdio: await streams.open(folder, file) });
       if (child.pid === undefined) throw (await once(child, 'error'))[0];
       guard.watch(child.pid);
-      // A command need not read its input.
-      child.stdin.on('error', () => {}).end(job.data);
       return [child, child.pid];
     };
     try {
@@ -101,12 +91,14 @@ export function commandHandler(command: string[], gpus?: string[]): (job: Runnin
           ? new PermanentError("The job's values are too long for a command line.")
           : new CannotStartError(`Cannot start ${program}: ${why}.`);
       });
-      const cause = await awaitEnd(child, group, job.signal);
-      const { exitCode, signal } = cause.facts;
+      await awaitEnd(child, group, job.signal);
+      const [exitCode, signal] = [child.exitCode ?? undefined, child.signalCode ?? undefined];
       if (exitCode === 0) return;
+      const cause = new CommandExit({ exitCode, signal, stderr: streams.close() });
       const message = signal ? `${program} was ended by ${signal}.` : `${program} exited with ${exitCode}.`;
       throw exitCode === PERMANENT_FAILURE ? new PermanentError(message, { cause }) : new Error(message, { cause });
     } finally {
+      streams.close();
       guard?.release();
     }
   };

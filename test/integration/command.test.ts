@@ -1,8 +1,8 @@
-import { existsSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { DEAD } from '../support/farm.ts';
 import { CLI, Process } from '../support/process.ts';
-import { poolFarm } from '../support/workers.ts';
+import { linesOf, poolFarm, shellWorker, UNTIL_GO, untilLines } from '../support/workers.ts';
 
 const REPORT = `const fs = require('fs'), { env, argv } = process;
 console.log(JSON.stringify({ env, args: argv.slice(1), stdin: fs.readFileSync(0, 'utf8'), file: fs.readFileSync(env.RENDER_JOB_FILE, 'utf8') }))`;
@@ -54,3 +54,26 @@ test.each([[['{program}']], [['echo', '--{option}']], [['env', 'bash', '-lc', 'r
     expect((await farm.cli(['work', 'pool', '--', ...command])).code).toBe(2);
   },
 );
+
+test('a job that prints is finished although nobody reads the output any more, as after Ctrl-C on "| tee"', async () => {
+  const { farm } = await poolFarm();
+  const worker = await shellWorker(farm, `set -e; ${UNTIL_GO}; seq 100000; seq 100000 >&2; echo end >> runs`);
+  await farm.publish({ id: 'a' });
+  await untilLines(farm, 'runs', 1);
+  worker.child.stdout!.destroy();
+  worker.child.stderr!.destroy();
+  worker.signal('SIGINT');
+  writeFileSync(farm.path('go'), '');
+  expect([await worker.exited, linesOf(farm, 'runs'), await farm.count('pool')]).toEqual([0, ['a#1', 'end'], 0]);
+});
+
+test('a command can open its input and output by name, and all that it prints is passed on', async () => {
+  const { farm } = await poolFarm();
+  const worker = await shellWorker(farm, 'cat /dev/stdin > /dev/stderr; seq 100000 > /dev/stdout; exit 65');
+  await farm.publish('{"id":"é"}');
+  await farm.holds(1, DEAD);
+  expect((await farm.cli(['dlq', 'show', 'é', '--json'])).json.stderr).toBe('{"id":"é"}');
+  await expect
+    .poll(() => worker.stdout.split('\n').map(Number).slice(0, -1))
+    .toEqual(Array.from({ length: 100_000 }, (_, index) => index + 1));
+});
