@@ -53,7 +53,7 @@ export async function showLetter(broker: Broker, id: string): Promise<WholeLette
     .slice(-20)
     .map(
       ({ ticket, stream }) =>
-        `${new Date(acceptedMillisOf(ticket)).toISOString()} an earlier job with this id was accepted, and went to ${stream}`,
+        `${new Date(acceptedMillisOf(ticket)).toISOString()} an earlier job with this id was accepted, and ${stream === broker.names.deadLetters ? 'was dead-lettered' : `went to ${stream}`}`,
     );
   return wholeLetter(broker, newest.message, earlier);
 }

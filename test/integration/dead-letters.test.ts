@@ -88,7 +88,8 @@ test('replay changes only what --set names, and keeps the id and the headers', a
 
 test('a replay does not chase jobs that dead-letter again, and keeps to its rate', async () => {
   const { farm, dlq } = await withLetters(100);
-  expect((await dlq('replay', '--all', '--rate', '100')).json.destinations).toEqual({ 'unknown-tier': 100 });
+  const { code, json } = await dlq('replay', '--all', '--rate', '100');
+  expect([code, json.destinations]).toEqual([1, { 'unknown-tier': 100 }]);
   await farm.routed();
   const { state } = await farm.jsm.streams.info(DEAD);
   expect([state.messages, state.last_seq]).toEqual([100, 200]);
@@ -120,3 +121,12 @@ test('purge needs a filter and consent, and deletes only what matches', async ()
   expect((await dlq('purge', '--where', 'vram_gb IN (0, 2, 6, 7)', '--yes')).json).toEqual({ purged: 4 });
   expect(await farm.ids(DEAD)).toEqual(['job-1', 'job-3', 'job-4', 'job-5', 'job-8', 'job-9']);
 });
+
+test.each([['list'], ['replay', '--set', 'tier=gpu'], ['purge', '--yes']])(
+  '%s names an id that has no letter',
+  async (...args) => {
+    const { dlq } = await withLetters(2);
+    const { code, stderr } = await dlq(...args, 'job-1', 'nope');
+    expect([code, stderr]).toEqual([1, 'No dead letter matches "nope".\n']);
+  },
+);

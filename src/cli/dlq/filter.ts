@@ -2,11 +2,14 @@ import { InvalidArgumentError } from '@commander-js/extra-typings';
 import type { Broker } from '../../broker/connect.ts';
 import { Revisions } from '../../broker/revisions.ts';
 import { readDuration } from '../../config/units.ts';
-import { selectLetters } from '../../dead-letter/select.ts';
+import { type Selected, selectLetters } from '../../dead-letter/select.ts';
 import { UsageError } from '../../job/errors.ts';
+import { jobIdOf } from '../../job/message.ts';
 import { isReason, type Reason, REASONS } from '../../job/reasons.ts';
 import { didYouMean } from '../../job/suggest.ts';
+import { listOf, quote } from '../../job/text.ts';
 import { brokerCommand } from '../options.ts';
+import { EXIT, warn } from '../output.ts';
 
 function reasons(text: string, earlier: Reason[] = []): Reason[] {
   const given = text.split(',').map((reason) => reason.trim().toLowerCase());
@@ -53,10 +56,19 @@ export async function openLetters(broker: Broker, ids: string[], { reason, since
     subjects_filter: broker.names.dead(only ?? '*'),
   });
   const toRead = Object.values(state.subjects ?? {}).reduce((sum, letters) => sum + letters, 0);
-  return {
-    rules,
-    created,
-    toRead,
-    select: () => selectLetters(broker, rules.farm, { ids, reasons: reason, since, where }, state.last_seq),
-  };
+  const unmatched = new Set(ids);
+  async function* select(): AsyncGenerator<Selected> {
+    const filter = { ids, reasons: reason, since, where };
+    for await (const selected of selectLetters(broker, rules.farm, filter, state.last_seq)) {
+      if (unmatched.size > 0) for (const letter of selected.letters) unmatched.delete(jobIdOf(letter));
+      yield selected;
+    }
+  }
+  /** Once the letters are read: names the ids that selected none, and makes the command's answer a no. */
+  function reportUnmatched(): void {
+    if (unmatched.size === 0) return;
+    warn(`No dead letter matches ${listOf([...unmatched].map((id) => quote(id)))}.`);
+    process.exitCode = EXIT.no;
+  }
+  return { rules, created, toRead, select, reportUnmatched };
 }

@@ -15,7 +15,9 @@ export const list = filteringCommand('list', 'group the dead letters by reason')
   .option('--limit <letters>', 'how many of the newest to show for each reason', wholeNumber(0, 1_000_000), 10)
   .action((ids, options) =>
     withBroker(options, 'operator', async (broker) => {
-      const result = await groupLetters((await openLetters(broker, ids, options)).select(), options.limit);
+      const { select, reportUnmatched } = await openLetters(broker, ids, options);
+      const result = await groupLetters(select(), options.limit);
       answer(options, result, () => result.reasons.map(groupText).join('\n') || 'No dead letters.');
+      reportUnmatched();
     }),
   );

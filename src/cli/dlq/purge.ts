@@ -20,7 +20,7 @@ export const purge = filteringCommand('purge', 'delete dead letters for good')
   .action(async (ids, options) => {
     requireFilter(ids, options);
     await withBroker(options, 'operator', async (broker) => {
-      const { select } = await openLetters(broker, ids, options);
+      const { select, reportUnmatched } = await openLetters(broker, ids, options);
       const total = options.yes ? 0 : (await groupLetters(select(), 0)).total;
       if (total > 0 && !(await confirm(`Delete ${count(total, 'dead letter')} for good?`)))
         throw new FarmError('Nothing was deleted.');
@@ -29,6 +29,7 @@ export const purge = filteringCommand('purge', 'delete dead letters for good')
         await removeLetters(broker, letters, page);
         purged += letters.length;
       }
-      answer(options, { purged }, () => `Deleted ${count(purged, 'dead letter')}.`, purged >= new Set(ids).size);
+      answer(options, { purged }, () => `Deleted ${count(purged, 'dead letter')}.`);
+      reportUnmatched();
     });
   });

@@ -25,7 +25,7 @@ export const replay = filteringCommand('replay', 'submit dead letters again, und
   .action(async (ids, options) => {
     if (!options.dryRun) requireFilter(ids, options);
     await withBroker(options, 'operator', async (broker) => {
-      const { rules, created, toRead, select } = await openLetters(broker, ids, options);
+      const { rules, created, toRead, select, reportUnmatched } = await openLetters(broker, ids, options);
       const edits = (options.set ?? []).map(([name, value]) => editOf(name, value, rules.farm));
       const bar = progressBar('Replaying');
       const result = options.dryRun
@@ -36,9 +36,8 @@ export const replay = filteringCommand('replay', 'submit dead letters again, und
             created,
             onProgress: (read) => bar.update(read, toRead),
           }).finally(bar.stop);
-      const unknown = new Set(ids).size - result.replayed - result.stayed;
-      const text = (): string =>
-        replayText(result) + (unknown > 0 ? `\nNo dead letter has ${unknown} of these ids.` : '');
-      answer(options, result, text, result.stayed === 0 && unknown <= 0);
+      const allWillRun = result.stayed === 0 && !Object.keys(result.destinations).some(isReason);
+      answer(options, result, () => replayText(result), allWillRun);
+      reportUnmatched();
     });
   });
