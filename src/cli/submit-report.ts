@@ -40,6 +40,20 @@ function jsonLine({ file, line, result }: Entry): string {
   return `${JSON.stringify({ file, line, ...facts })}\n`;
 }
 
+/** Neighbours with the same problem share a line, since a wrong option gives it to every job. */
+function problemLines(entries: Entry[]): string[] {
+  const runs: { file: string; first: number; last: number; problem: string | undefined }[] = [];
+  for (const { file, line, result } of entries) {
+    const problem = result instanceof Error ? result.message : undefined;
+    const run = runs.at(-1);
+    if (run?.file === file && run.problem === problem) run.last = line;
+    else runs.push({ file, first: line, last: line, problem });
+  }
+  return runs.flatMap(({ file, first, last, problem }) =>
+    problem === undefined ? [] : `${file}:${first}${last > first ? `-${last}` : ''}: ${problem}`,
+  );
+}
+
 /** What is known as soon as the jobs are sent. */
 export function reportReceipts(entries: Entry[], options: Options): void {
   const accepted = acceptedOf(entries);
@@ -47,14 +61,12 @@ export function reportReceipts(entries: Entry[], options: Options): void {
   const lastOfEachStream = new Map(accepted.filter(({ duplicate }) => !duplicate).map((job) => [job.stream, job]));
   for (const { warning } of lastOfEachStream.values()) if (warning) warn(`warning: ${warning}`);
 
-  const problems = entries.flatMap(({ file, line, result }) =>
-    result instanceof Error ? `${file}:${line}: ${result.message}` : [],
-  );
-  if (problems.length === 0) return;
-  warn(problems.join('\n'));
+  const refused = entries.length - accepted.length;
+  if (refused === 0) return;
+  warn(problemLines(entries).join('\n'));
   if (accepted.length === 0 || options.dryRun) return;
   warn(
-    `${count(problems.length, 'job')} of ${entries.length} not accepted. Mend them and submit again: the others will count as duplicates.`,
+    `${count(refused, 'job')} of ${entries.length} not accepted. Mend them and submit again: the others will count as duplicates.`,
   );
 }
 

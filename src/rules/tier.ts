@@ -35,7 +35,8 @@ export class TierReader {
           );
         }
         if (stampSource && stamp?.toLowerCase() !== text.toLowerCase()) {
-          const both = `${describeSource(stampSource)} says ${quote(stamp)} but ${describeSource(source)} says ${quote(text)}`;
+          const other = source === stampSource ? 'and also' : `but ${describeSource(source)} says`;
+          const both = `${describeSource(stampSource)} says ${quote(stamp)} ${other} ${quote(text)}`;
           return new Refusal('tier-conflict', `${both}. Send one tier.`);
         }
         stamp = text;
