@@ -39,6 +39,8 @@ export const OPTION_VARIABLES = {
   tlskey: 'NATS_KEY',
 } as const;
 
+export const BROKER_OPTIONS = [...Object.keys(OPTION_VARIABLES), 'tlsfirst'];
+
 /** Only the broker options among `given`, completed from the environment. */
 export function withEnvironment(given: BrokerOptions): BrokerOptions {
   const options: BrokerOptions = { tlsfirst: given.tlsfirst };

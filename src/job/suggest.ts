@@ -1,4 +1,6 @@
 import { distance } from 'fastest-levenshtein';
+import { UsageError } from './errors.ts';
+import { quote } from './text.ts';
 
 const LONGEST_NAME = 100;
 
@@ -20,4 +22,13 @@ export function nearest(typed: string, known: Iterable<string>): string | undefi
 export function didYouMean(typed: string, known: Iterable<string>): string {
   const name = nearest(typed, known);
   return name === undefined ? '' : ` Did you mean "${name}"?`;
+}
+
+/** A misspelt option would otherwise leave its default in force. */
+export function checkOptionNames(options: object, known: readonly string[]): void {
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown === undefined) return;
+  throw new UsageError(
+    `There is no option ${quote(unknown)}.${didYouMean(unknown, known)} Options: ${known.join(', ')}.`,
+  );
 }

@@ -5,8 +5,8 @@ import { checkedHeaderLine, HEADER, headerBlock, isReservedHeader, MAX_HEADER_BY
 import type { JobBytes } from '../job/message.ts';
 import type { Priority } from '../job/priority.ts';
 import { type Reason, Refusal } from '../job/reasons.ts';
-import { didYouMean } from '../job/suggest.ts';
-import { listOf, quote } from '../job/text.ts';
+import { checkOptionNames } from '../job/suggest.ts';
+import { quote } from '../job/text.ts';
 import type { Rules } from '../rules/decide.ts';
 import { describeSource } from '../rules/source.ts';
 
@@ -93,11 +93,7 @@ export class Drafter {
     private readonly rules: Rules,
     private readonly limits: Limits,
   ) {
-    const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
-    if (unknown !== undefined)
-      throw new UsageError(
-        `There is no option ${quote(unknown)}.${didYouMean(unknown, OPTIONS)} Options: ${listOf(OPTIONS)}.`,
-      );
+    checkOptionNames(options, OPTIONS);
     this.lines = headerLinesFor(options, rules);
     this.hashedFirst = this.lines === '' ? undefined : Buffer.from(`${this.lines}\r\n`, 'latin1');
   }

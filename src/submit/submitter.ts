@@ -1,11 +1,12 @@
 import { type Broker, connectBroker } from '../broker/connect.ts';
 import { explained } from '../broker/errors.ts';
-import type { BrokerOptions } from '../broker/options.ts';
+import { BROKER_OPTIONS, type BrokerOptions } from '../broker/options.ts';
 import type { PoolState } from '../broker/pool.ts';
 import { Revisions } from '../broker/revisions.ts';
 import { getMessage } from '../broker/stored.ts';
 import { FarmError } from '../job/errors.ts';
 import { stampOf } from '../job/message.ts';
+import { checkOptionNames } from '../job/suggest.ts';
 import type { Rules } from '../rules/decide.ts';
 import { Wakeup } from '../system/async.ts';
 import { Recent } from '../system/recent.ts';
@@ -188,6 +189,7 @@ export class FarmSubmitter implements Submitter {
 
 /** Connects to a farm. It fails if the broker cannot be reached or no router has ever run there. */
 export async function createSubmitter(options: BrokerOptions = {}): Promise<Submitter> {
+  checkOptionNames(options, BROKER_OPTIONS);
   const submitter = new FarmSubmitter(await connectBroker(options, 'submitter'));
   await submitter.ready().catch(async (error: unknown) => {
     await submitter.close();

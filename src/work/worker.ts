@@ -1,10 +1,11 @@
 import { type Broker, connectBroker } from '../broker/connect.ts';
 import { explained } from '../broker/errors.ts';
 import { repeat } from '../broker/repeat.ts';
-import { type BrokerOptions, withEnvironment } from '../broker/options.ts';
+import { BROKER_OPTIONS, type BrokerOptions, withEnvironment } from '../broker/options.ts';
 import { UsageError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import { NAME_PATTERN } from '../job/names.ts';
+import { checkOptionNames } from '../job/suggest.ts';
 import { quote } from '../job/text.ts';
 import type { Rules } from '../rules/decide.ts';
 import { Completions } from './completions.ts';
@@ -146,7 +147,9 @@ export async function startWorker(options: Options): Promise<Worker> {
 }
 
 /** Starts a worker that serves one stream. It resolves once the worker is taking jobs. */
-export function createWorker(options: WorkerOptions): Promise<Worker> {
+export async function createWorker(options: WorkerOptions): Promise<Worker> {
+  checkOptionNames(options, ['stream', 'handler', 'has', 'concurrency', 'log', ...BROKER_OPTIONS]);
+  if (typeof options.stream !== 'string') throw new UsageError('createWorker needs the name of a stream.');
   if (typeof options.handler !== 'function') throw new UsageError('createWorker needs a handler function.');
   return startWorker({ ...options, handler: (job) => options.handler(job) });
 }

@@ -193,3 +193,17 @@ test('close waits for the jobs under way, however often it is called', async () 
   await Promise.all([submitter.close(), submitter.close()]);
   expect((await sending).filter((result: unknown) => result instanceof Error)).toEqual([]);
 }, 20_000);
+
+test('the library refuses a misspelt or missing option before it connects', async () => {
+  const server = (await openFarm()).url;
+  const handler = () => {};
+  await expect(library.createSubmitter({ server, usr: 'a' })).rejects.toThrow('Did you mean "user"?');
+  await expect(library.createWorker({ server, stream: 'a', handler, concurency: 4 })).rejects.toThrow('"concurrency"?');
+  await expect(library.createWorker({ server, handler })).rejects.toThrow('needs the name of a stream');
+});
+
+test('neighbouring jobs with the same problem are reported together', async () => {
+  const { farm } = await runningFarm();
+  const { stderr } = await farm.cli(['submit', '--tier', 'cpu', '--priority', 'urgent'], '{}\n'.repeat(5000));
+  expect(stderr).toMatch(/^stdin:1-5000: invalid-field: priority must be .*\n$/);
+});
