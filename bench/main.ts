@@ -47,8 +47,8 @@ const BENCHMARKS: Record<string, () => Promise<void>> = {
   },
   backlog: () =>
     compareDrains('A backlog ten times as large', {
-      '1,500,000 jobs': () => drain(ours, { jobs: 1_500_000 }),
-      '150,000 jobs': () => drain(ours, { jobs: 150_000 }),
+      '3,000,000 jobs': () => drain(ours, { jobs: 3_000_000 }),
+      '300,000 jobs': () => drain(ours, { jobs: 300_000 }),
     }),
   latency,
   rules,
