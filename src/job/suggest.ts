@@ -1,6 +1,6 @@
 import { distance } from 'fastest-levenshtein';
 import { UsageError } from './errors.ts';
-import { quote } from './text.ts';
+import { listOf, quote } from './text.ts';
 
 const LONGEST_NAME = 100;
 
@@ -28,7 +28,5 @@ export function didYouMean(typed: string, known: Iterable<string>): string {
 export function checkOptionNames(options: object, known: readonly string[]): void {
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown === undefined) return;
-  throw new UsageError(
-    `There is no option ${quote(unknown)}.${didYouMean(unknown, known)} Options: ${known.join(', ')}.`,
-  );
+  throw new UsageError(`There is no option ${quote(unknown)}.${didYouMean(unknown, known)} Options: ${listOf(known)}.`);
 }
