@@ -1,7 +1,7 @@
 import { pauseStream } from '../supervise/pause.ts';
 import { brokerCommand } from './options.ts';
 import { answer } from './output.ts';
-import { withStream } from './with-broker.ts';
+import { withStream } from './with-stream.ts';
 
 export const command = brokerCommand('pause', "start no more of a stream's jobs")
   .argument('<stream>')

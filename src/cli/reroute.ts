@@ -4,7 +4,7 @@ import { count } from '../job/text.ts';
 import { brokerCommand } from './options.ts';
 import { answer } from './output.ts';
 import { progressBar } from './progress-bar.ts';
-import { withStream } from './with-broker.ts';
+import { withStream } from './with-stream.ts';
 
 const seen = ({ moved, stayed }: MoveTally): number => Object.values(moved).reduce((sum, jobs) => sum + jobs, stayed);
 

@@ -1,7 +1,7 @@
 import { resumeStream } from '../supervise/pause.ts';
 import { brokerCommand } from './options.ts';
 import { answer } from './output.ts';
-import { withStream } from './with-broker.ts';
+import { withStream } from './with-stream.ts';
 
 export const command = brokerCommand('resume', 'end a pause')
   .argument('<stream>')

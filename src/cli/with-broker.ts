@@ -2,8 +2,6 @@ import { once } from 'node:events';
 import { type Broker, connectBroker } from '../broker/connect.ts';
 import { explained } from '../broker/errors.ts';
 import type { BrokerOptions } from '../broker/options.ts';
-import { settingsOf } from '../broker/pool.ts';
-import { Revisions } from '../broker/revisions.ts';
 import type { Role } from '../job/names.ts';
 
 /** Runs a command on a connection. A refused permission ends it at once, where it would otherwise time out. */
@@ -21,16 +19,4 @@ export async function withBroker(
   } finally {
     await broker.close();
   }
-}
-
-/** Runs an operator's command on a stream, or fails with the streams that the farm has. */
-export function withStream(
-  options: BrokerOptions,
-  stream: string,
-  task: (broker: Broker) => Promise<void>,
-): Promise<void> {
-  return withBroker(options, 'operator', async (broker) => {
-    settingsOf(await new Revisions(broker).active(), stream);
-    await task(broker);
-  });
 }
