@@ -1,4 +1,4 @@
-# Any image with Node 20.19 or later and npm will do as the base.
+# Any image with Node 26 or later and npm will do as the base.
 ARG BASE=node:26-slim
 
 FROM ${BASE} AS build

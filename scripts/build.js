@@ -1,5 +1,4 @@
 // Builds dist/: the library, the status page and the CLI.
-import { hash } from 'node:crypto';
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as esbuild from 'esbuild';
@@ -10,7 +9,7 @@ writeFileSync('src/rules/selector-parser.js', peggy.generate(grammar, { output: 
 rmSync('dist', { recursive: true, force: true });
 
 const build = (options) =>
-  esbuild.build({ bundle: true, platform: 'node', target: 'node20', logLevel: 'warning', ...options });
+  esbuild.build({ bundle: true, platform: 'node', target: 'node26', logLevel: 'warning', ...options });
 
 await build({
   entryPoints: { index: 'src/index.ts', keeper: 'src/work/keeper.ts' },
@@ -29,31 +28,52 @@ await build({
   loader: { '.html': 'copy' },
 });
 
-// What short commands need is inlined, since finding and reading hundreds of modules would be most of their time.
-const { metafile } = await build({
-  entryPoints: ['src/cli/main.ts'],
-  outfile: 'dist/commands.cjs',
-  external: ['pino', 'prom-client', 'hono', '@hono/node-server', '@grafana/grafana-foundation-sdk'],
-  define: { 'import.meta.url': 'bundleUrl' },
-  inject: ['src/system/text-encoder.ts'],
-  // src/cli/launch.ts calls this function.
-  banner: {
-    js: `(function (require, __filename) { "use strict"; const bundleUrl = require('node:url').pathToFileURL(__filename);`,
+/** The two NATS packages each pin their own nats-core. A bundle gets only the newer, and loads half as much. */
+const oneNatsCore = {
+  name: 'one-nats-core',
+  setup({ onResolve, resolve }) {
+    onResolve({ filter: /^@nats-io\/nats-core/ }, ({ path, kind }) =>
+      kind === 'require-call'
+        ? resolve(path, { kind: 'import-statement', resolveDir: 'node_modules/@nats-io/transport-node' })
+        : undefined,
+    );
   },
-  footer: { js: '})' },
-  loader: { '.yaml': 'text' },
-  // Reading the source is a tenth of a short command. Names stay, for stack traces.
-  minifyWhitespace: true,
-  minifySyntax: true,
-  legalComments: 'none',
-  metafile: true,
-});
-// esbuild leaves regular expressions as they are, and one character beyond ASCII would have V8 decode the whole file.
-const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-writeFileSync('dist/commands.cjs', readFileSync('dist/commands.cjs', 'utf8').replace(/[\u0080-\uffff]/g, escaped));
-const inlined = new Set(
-  Object.keys(metafile.inputs).flatMap((file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? []),
-);
+};
+
+// What commands need is inlined, since finding and reading hundreds of modules would be most of their time.
+async function bundleCommands(name, entry) {
+  const outfile = `dist/${name}.cjs`;
+  const { metafile } = await build({
+    ...entry,
+    outfile,
+    external: ['pino', 'prom-client', 'hono', '@hono/node-server', '@grafana/grafana-foundation-sdk'],
+    // Only its ES modules can be trimmed to what is used.
+    alias: { yaml: './node_modules/yaml/browser/index.js' },
+    plugins: [oneNatsCore],
+    define: { 'import.meta.dirname': '__dirname' },
+    inject: ['src/system/text-encoder.ts'],
+    banner: { js: `"use strict"; require('node:v8').setFlagsFromString('--lazy');` },
+    loader: { '.yaml': 'text' },
+    // Reading the source is a tenth of a short command. Names stay, for stack traces.
+    minifyWhitespace: true,
+    minifySyntax: true,
+    legalComments: 'none',
+    metafile: true,
+  });
+  // esbuild leaves regular expressions as they are, and one character beyond ASCII would have V8 decode the whole file.
+  const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  writeFileSync(outfile, readFileSync(outfile, 'utf8').replace(/[\u0080-\uffff]/g, escaped));
+  return Object.keys(metafile.inputs);
+}
+
+/** Scripts run these many times, so each starts from a bundle that has nothing else. */
+const QUICK_COMMANDS = ['submit', 'status', 'explain', 'why'];
+for (const name of QUICK_COMMANDS) {
+  const contents = `import { command } from './${name}.ts'; import { run } from './run.ts'; run([command]);`;
+  await bundleCommands(name, { stdin: { contents, resolveDir: 'src/cli' } });
+}
+const inputs = await bundleCommands('commands', { entryPoints: ['src/cli/main.ts'] });
+const inlined = new Set(inputs.flatMap((file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? []));
 const licences = [...inlined].map((folder) => {
   const { name, license } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
   const texts = readdirSync(folder).filter((file) => /^(licen[cs]e|notice)/i.test(file));
@@ -64,5 +84,8 @@ writeFileSync('dist/commands.licences.txt', licences.join('\n\n'));
 await build({
   entryPoints: ['src/cli/launch.ts'],
   outfile: 'dist/cli.cjs',
-  define: { BUNDLE_HASH: JSON.stringify(hash('sha256', readFileSync('dist/commands.cjs')).slice(0, 16)) },
+  define: { QUICK_COMMANDS: JSON.stringify(QUICK_COMMANDS) },
+  // An old Node must get as far as the check.
+  target: 'node14',
+  inject: ['scripts/require-node.js'],
 });

@@ -1,4 +1,5 @@
 // Installs and builds whatever is missing or stale, so that `npm start` and `npm test` work in a fresh clone.
+import './require-node.js';
 import { execFileSync } from 'node:child_process';
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';

@@ -36,7 +36,7 @@ services:
     ports: ["127.0.0.1:9465:9464"]
 
   prometheus:
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.14.0
     restart: unless-stopped
     ports: ["127.0.0.1:9090:9090"]
     volumes:
@@ -45,13 +45,13 @@ services:
       - prometheus:/prometheus
 
   alertmanager:
-    image: prom/alertmanager:v0.28.1
+    image: prom/alertmanager:v0.34.0
     restart: unless-stopped
     ports: ["127.0.0.1:9093:9093"]
     volumes: [./alertmanager.yaml:/etc/alertmanager/alertmanager.yml:ro]
 
   grafana:
-    image: grafana/grafana:12.1.0
+    image: grafana/grafana:13.2.3
     restart: unless-stopped
     ports: ["127.0.0.1:3000:3000"]
     environment:

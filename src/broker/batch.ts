@@ -36,8 +36,10 @@ export class BatchPublisher {
   private readonly onDown = (): void => {
     for (const batch of this.open.values()) batch.settle(new Error('the connection to the broker is down'));
   };
+  private readonly broker: Broker;
 
-  constructor(private readonly broker: Broker) {
+  constructor(broker: Broker) {
+    this.broker = broker;
     this.inbox = `${broker.inboxPrefix}.${this.idPrefix}`;
     this.subscription = broker.nc.subscribe(`${this.inbox}.>`, {
       callback: (error, message) => (error ? undefined : this.receive(message)),

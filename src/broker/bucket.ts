@@ -34,11 +34,12 @@ export function recordIn<Value>(
 /** A key-value bucket that is read only from its leader: the client's own `get` may be answered by a follower. */
 export class Bucket {
   readonly stream: string;
+  private readonly broker: Broker;
+  private readonly name: string;
 
-  constructor(
-    private readonly broker: Broker,
-    private readonly name: string,
-  ) {
+  constructor(broker: Broker, name: string) {
+    this.broker = broker;
+    this.name = name;
     this.stream = `KV_${name}`;
   }
 

@@ -34,14 +34,17 @@ export class Broker extends EventEmitter<BrokerEvents> {
   readonly js: JetStreamClient;
   private upSince: number | undefined = performance.now();
   private lastMaxPayload = 0;
+  readonly nc: NatsConnection;
+  readonly jsm: JetStreamManager;
+  readonly names: Names;
+  readonly inboxPrefix: string;
 
-  constructor(
-    readonly nc: NatsConnection,
-    readonly jsm: JetStreamManager,
-    readonly names: Names,
-    readonly inboxPrefix: string,
-  ) {
+  constructor(nc: NatsConnection, jsm: JetStreamManager, names: Names, inboxPrefix: string) {
     super();
+    this.nc = nc;
+    this.jsm = jsm;
+    this.names = names;
+    this.inboxPrefix = inboxPrefix;
     this.setMaxListeners(0);
     this.js = jsm.jetstream();
     void this.followStatus();
@@ -118,6 +121,10 @@ export class Broker extends EventEmitter<BrokerEvents> {
     await this.nc.close();
   }
 
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
   private async followStatus(): Promise<void> {
     for await (const status of this.nc.status()) {
       if (status.type === 'disconnect') {
@@ -167,5 +174,7 @@ export async function connectBroker(given: BrokerOptions, role: Role): Promise<B
       `The broker at ${where} is nats-server ${version}. Upgrade it to ${LEAST_SERVER_VERSION} or later.`,
     );
   }
-  return new Broker(nc, await jetstreamManager(nc, { checkAPI: false, timeout: 4000 }), names, inboxPrefix);
+  // The two packages each pin their own nats-core. The copies work together, and only their types disagree.
+  const forJetStream = nc as unknown as Parameters<typeof jetstreamManager>[0];
+  return new Broker(nc, await jetstreamManager(forJetStream, { checkAPI: false, timeout: 4000 }), names, inboxPrefix);
 }

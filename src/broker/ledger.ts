@@ -63,8 +63,11 @@ function entriesOf(jobs: readonly Outgoing[]): Buffer {
 export class LedgerWriter {
   private readonly pages = new Map<string, OpenPage>();
   private readonly writes = new Set<Promise<unknown>>();
+  private readonly broker: Broker;
 
-  constructor(private readonly broker: Broker) {}
+  constructor(broker: Broker) {
+    this.broker = broker;
+  }
 
   note(stream: string, firstSeq: number, jobs: readonly Outgoing[]): void {
     let page = this.pages.get(stream);

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import type { StreamInfo } from '@nats-io/jetstream';
+import pMap from 'p-map';
 import {
   acceptedMillisOf,
   jobIdOf,
@@ -9,7 +10,6 @@ import {
   type StoredMessage,
   ticketOf,
 } from '../job/message.ts';
-import { inParallel } from '../system/async.ts';
 import { Bucket, recordIn } from './bucket.ts';
 import type { Broker } from './connect.ts';
 import { type Hit, searchLedger } from './ledger-search.ts';
@@ -59,14 +59,18 @@ async function firstSince(broker: Broker, { config, state }: StreamInfo, since: 
 /** The sightings of some ids, gathered from one source after another. */
 class Search {
   readonly found = new Map<string, Sighting>();
+  private readonly broker: Broker;
+  private readonly ids: ReadonlySet<string>;
+  private readonly routing: PastRouting;
+  /** The streams in which a routed job can lie. */
+  private readonly places: string[];
 
-  constructor(
-    private readonly broker: Broker,
-    private readonly ids: ReadonlySet<string>,
-    private readonly routing: PastRouting,
-    /** The streams in which a routed job can lie. */
-    private readonly places: string[],
-  ) {}
+  constructor(broker: Broker, ids: ReadonlySet<string>, routing: PastRouting, places: string[]) {
+    this.broker = broker;
+    this.ids = ids;
+    this.routing = routing;
+    this.places = places;
+  }
 
   async inHistory(from: number, to: number, progress: Progress | undefined): Promise<void> {
     for await (const page of scan(this.broker, this.broker.names.incoming, { from, to })) {
@@ -85,13 +89,17 @@ class Search {
 
   async atLedgerHits(hits: Hit[]): Promise<void> {
     const { broker } = this;
-    const atEachHit = await inParallel(hits, 64, async ({ stream, seq, journalSeq }) => {
-      const stored = seq ? await getMessage(broker, stream, { seq }) : undefined;
-      if (stored) this.addStored(stream, stored);
-      const accepted =
-        journalSeq && !stored ? await getMessage(broker, broker.names.incoming, { seq: journalSeq }) : undefined;
-      return accepted && { id: (await this.routing.of(accepted)).jobId, ticket: stampOf(accepted), stream, seq };
-    });
+    const atEachHit = await pMap(
+      hits,
+      async ({ stream, seq, journalSeq }) => {
+        const stored = seq ? await getMessage(broker, stream, { seq }) : undefined;
+        if (stored) this.addStored(stream, stored);
+        const accepted =
+          journalSeq && !stored ? await getMessage(broker, broker.names.incoming, { seq: journalSeq }) : undefined;
+        return accepted && { id: (await this.routing.of(accepted)).jobId, ticket: stampOf(accepted), stream, seq };
+      },
+      { concurrency: 64 },
+    );
     const left = atEachHit.filter((job) => job !== undefined);
     if (left.length === 0) return;
     const terminated = await unrestoredTerminations(broker);
@@ -117,10 +125,14 @@ class Search {
 
   async inCancellations(): Promise<void> {
     const runs = new Bucket(this.broker, this.broker.names.runsBucket);
-    await inParallel([...this.ids], 64, async (id) => {
-      const { value = {} } = await runs.get<Cancelled>(cancelledKey(id));
-      for (const [ticket, stream] of Object.entries(value)) this.add({ id, ticket, stream, where: 'cancelled' });
-    });
+    await pMap(
+      [...this.ids],
+      async (id) => {
+        const { value = {} } = await runs.get<Cancelled>(cancelledKey(id));
+        for (const [ticket, stream] of Object.entries(value)) this.add({ id, ticket, stream, where: 'cancelled' });
+      },
+      { concurrency: 64 },
+    );
   }
 
   private add(sighting: Sighting): void {
@@ -141,7 +153,9 @@ class Search {
 }
 
 async function infosOf(broker: Broker, streams: string[]): Promise<StreamInfo[]> {
-  return (await inParallel(streams, 32, (name) => streamInfo(broker, name))).filter((info) => info !== undefined);
+  return (await pMap(streams, (name) => streamInfo(broker, name), { concurrency: 32 })).filter(
+    (info) => info !== undefined,
+  );
 }
 
 /**
@@ -162,7 +176,9 @@ export async function locate(
   const progress = await readProgress(revisions.bucket);
   const since = fromSeq ? (await getMessage(broker, names.incoming, { seq: fromSeq }))?.time : undefined;
   const infos = await infosOf(broker, [names.ledger, names.incoming, ...places]);
-  const extents = await inParallel(infos, 32, async (info) => ({ info, from: await firstSince(broker, info, since) }));
+  const extents = await pMap(infos, async (info) => ({ info, from: await firstSince(broker, info, since) }), {
+    concurrency: 32,
+  });
   const { hits, uncovered } = await searchLedger(broker, extents, ids);
 
   // The head comes last, so that it names the rules of every job within those extents.

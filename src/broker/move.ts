@@ -1,5 +1,5 @@
+import pMap from 'p-map';
 import type { StoredMessage } from '../job/message.ts';
-import { inParallel } from '../system/async.ts';
 import { WriteRefused } from './batch.ts';
 import type { Broker } from './connect.ts';
 import type { Outgoing } from './envelope.ts';
@@ -28,10 +28,10 @@ export async function moveJobs<Item extends Move>(
   moves: Item[],
   onMoved: (moved: Item[]) => void,
   remove = (moved: Move[]): Promise<unknown> =>
-    inParallel(moved, 256, ({ source }) => deleteMessage(broker, from, source.seq)),
+    pMap(moved, ({ source }) => deleteMessage(broker, from, source.seq), { concurrency: 256 }),
 ): Promise<void> {
-  for (const stream of new Set(moves.map(({ copy }) => copy.stream))) {
-    let left = moves.filter(({ copy }) => copy.stream === stream);
+  for (const [stream, own] of Map.groupBy(moves, ({ copy }) => copy.stream)) {
+    let left = own;
     let wasRefused = false;
     while (left.length > 0) {
       const written = await writer

@@ -5,11 +5,15 @@ import { type Head, revisionAt, type Revisions } from './revisions.ts';
 
 /** What the router made, or will make, of the jobs that are in the incoming stream now. */
 export class PastRouting {
-  private constructor(
-    private readonly broker: Broker,
-    private readonly revisions: Revisions,
-    private readonly head: Head,
-  ) {}
+  private readonly broker: Broker;
+  private readonly revisions: Revisions;
+  private readonly head: Head;
+
+  private constructor(broker: Broker, revisions: Revisions, head: Head) {
+    this.broker = broker;
+    this.revisions = revisions;
+    this.head = head;
+  }
 
   static async read(broker: Broker, revisions: Revisions): Promise<PastRouting> {
     return new PastRouting(broker, revisions, (await revisions.active()).head);

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { StreamConfig } from '@nats-io/jetstream';
+import pMap from 'p-map';
 import { FarmError, messageOf } from '../job/errors.ts';
-import { inParallel } from '../system/async.ts';
 import type { Broker } from './connect.ts';
 import { API_ERROR, explained, ifPresent, isApiError, PermissionError } from './errors.ts';
 import { streamInfo } from './stored.ts';
@@ -41,12 +41,15 @@ function differences(actual: object, wanted: object): string[] {
 
 class StreamProvisioner {
   readonly found: Difference[] = [];
+  private readonly broker: Broker;
+  private readonly spec: StreamSpec;
+  private readonly mode: Mode;
 
-  constructor(
-    private readonly broker: Broker,
-    private readonly spec: StreamSpec,
-    private readonly mode: Mode,
-  ) {}
+  constructor(broker: Broker, spec: StreamSpec, mode: Mode) {
+    this.broker = broker;
+    this.spec = spec;
+    this.mode = mode;
+  }
 
   async run(): Promise<void> {
     const config = (await streamInfo(this.broker, this.spec.name))?.config ?? (await this.create());
@@ -133,18 +136,22 @@ class StreamProvisioner {
 
 /** Compares the broker with `specs`, and acts as `mode` allows. Never deletes. Safe to run from many processes. */
 export async function provision(broker: Broker, specs: StreamSpec[], mode: Mode): Promise<Difference[]> {
-  const found = await inParallel(specs, 8, async (spec) => {
-    const provisioner = new StreamProvisioner(broker, spec, mode);
-    await provisioner.run().catch((error: unknown) => {
-      const reason = explained(error);
-      if (reason instanceof PermissionError) throw reason;
-      provisioner.note(
-        isApiError(error, ...LASTING_API_ERRORS) ? 'conflict' : 'failed',
-        `Cannot set up ${spec.name}: ${messageOf(reason).replace(/\.?$/, '.')}`,
-      );
-    });
-    return provisioner.found;
-  });
+  const found = await pMap(
+    specs,
+    async (spec) => {
+      const provisioner = new StreamProvisioner(broker, spec, mode);
+      await provisioner.run().catch((error: unknown) => {
+        const reason = explained(error);
+        if (reason instanceof PermissionError) throw reason;
+        provisioner.note(
+          isApiError(error, ...LASTING_API_ERRORS) ? 'conflict' : 'failed',
+          `Cannot set up ${spec.name}: ${messageOf(reason).replace(/\.?$/, '.')}`,
+        );
+      });
+      return provisioner.found;
+    },
+    { concurrency: 8 },
+  );
   return found.flat();
 }
 

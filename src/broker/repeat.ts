@@ -2,6 +2,7 @@ import { messageOf } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import { sleep } from '../system/async.ts';
 import { explained } from './errors.ts';
+import { NewerLayoutError } from './layout.ts';
 
 export interface Repeat {
   /** Completes "Cannot …" in the log. */
@@ -22,7 +23,10 @@ function untilBeat(ms: number): number {
   return ms < BEAT_MS ? ms : Math.ceil(Math.round((now + ms) / BEAT_MS) * BEAT_MS - now);
 }
 
-/** Runs `pass` until `signal`, never two at once. A failure is logged once for as long as it stays the same. */
+/**
+ * Runs `pass` until `signal`, never two at once. A failure is logged once for as long as it stays the same.
+ * It throws only when a newer release has taken over the farm.
+ */
 export async function repeat({ what, everyMs, signal, log, broker }: Repeat, pass: () => unknown): Promise<void> {
   let lastFailure: string | undefined;
   while (!signal.aborted) {
@@ -31,6 +35,7 @@ export async function repeat({ what, everyMs, signal, log, broker }: Repeat, pas
       if (isUp) await pass();
       lastFailure = undefined;
     } catch (error) {
+      if (error instanceof NewerLayoutError) throw error;
       const failure = messageOf(explained(error));
       if (failure !== lastFailure && !signal.aborted) log.warn({}, `Cannot ${what}, and will try again: ${failure}`);
       lastFailure = failure;

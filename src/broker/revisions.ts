@@ -5,6 +5,7 @@ import { Rules } from '../rules/decide.ts';
 import type { Farm, StreamSettings } from '../rules/farm.ts';
 import { Bucket, jsonOf } from './bucket.ts';
 import type { Broker } from './connect.ts';
+import { readLayout } from './layout.ts';
 
 export interface Revision {
   number: number;
@@ -57,8 +58,10 @@ export function revisionAt(head: Head, seq: number): Revision {
 export class Revisions {
   readonly bucket: Bucket;
   private readonly compiled = new Map<string, Rules>();
+  private readonly broker: Broker;
 
-  constructor(private readonly broker: Broker) {
+  constructor(broker: Broker) {
+    this.broker = broker;
     this.bucket = new Bucket(broker, broker.names.stateBucket);
   }
 
@@ -100,7 +103,7 @@ export class Revisions {
   }
 
   async active(known?: Head): Promise<ActiveFarm> {
-    const head = known ?? (await this.head());
+    const [head] = await Promise.all([known ?? this.head(), readLayout(this.broker)]);
     const revision = activeOf(head);
     if (!head || !revision) {
       throw new FarmError(

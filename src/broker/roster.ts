@@ -49,13 +49,19 @@ export function announce(
 /** Who has announced themselves lately. */
 export class Roster<Presence extends Member> {
   private readonly seen = new Map<string, { presence: Presence; at: number }>();
+  private readonly broker: Broker;
+  private readonly kind: Kind;
+  private readonly read: (message: Record<string, unknown>, subject: string) => Presence;
 
   constructor(
-    private readonly broker: Broker,
-    private readonly kind: Kind,
+    broker: Broker,
+    kind: Kind,
     signal: AbortSignal,
-    private readonly read: (message: Record<string, unknown>, subject: string) => Presence,
+    read: (message: Record<string, unknown>, subject: string) => Presence,
   ) {
+    this.broker = broker;
+    this.kind = kind;
+    this.read = read;
     broker.listen(kind === 'routers' ? broker.names.routers : broker.names.workers('*'), signal, (message, subject) => {
       const presence = this.read(message, subject);
       if (message.leaving) this.seen.delete(presence.id);

@@ -84,8 +84,10 @@ export function runIn(state: Run['state'], job: JobRef, run: Run | undefined): R
 
 export class Runs {
   readonly bucket: Bucket;
+  private readonly broker: Broker;
 
-  constructor(private readonly broker: Broker) {
+  constructor(broker: Broker) {
+    this.broker = broker;
     this.bucket = new Bucket(broker, broker.names.runsBucket);
   }
 
@@ -113,8 +115,10 @@ export class OpenRuns {
   private readonly stream: string;
   private read = { created: '', through: 0 };
   private refreshing: Promise<void> | undefined;
+  private readonly broker: Broker;
 
-  constructor(private readonly broker: Broker) {
+  constructor(broker: Broker) {
+    this.broker = broker;
     this.stream = new Runs(broker).bucket.stream;
   }
 

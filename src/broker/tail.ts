@@ -46,11 +46,12 @@ export class Tail {
   private silentBeats = 0;
   private failure: Error | undefined;
   private readonly onDown = (): void => this.fail(new Error('The connection to the broker is down.'));
+  private readonly broker: Broker;
+  private readonly stream: string;
 
-  constructor(
-    private readonly broker: Broker,
-    private readonly stream: string,
-  ) {
+  constructor(broker: Broker, stream: string) {
+    this.broker = broker;
+    this.stream = stream;
     this.inbox = broker.newInbox();
   }
 

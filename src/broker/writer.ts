@@ -30,16 +30,17 @@ export class Writer {
   readonly ledger: LedgerWriter;
   private readonly publisher: BatchPublisher;
   private readonly streams = new Map<string, StreamState>();
+  private readonly broker: Broker;
 
-  constructor(private readonly broker: Broker) {
+  constructor(broker: Broker) {
+    this.broker = broker;
     this.publisher = new BatchPublisher(broker);
     this.ledger = new LedgerWriter(broker);
   }
 
   /** Writes the first of `jobs`, as many as suit one batch, and returns those. */
   writeSome<Job extends Outgoing>(stream: string, jobs: readonly Job[]): Promise<Job[]> {
-    const state = this.streams.get(stream) ?? { turn: Promise.resolve(), tail: 0, batchSize: 1 };
-    this.streams.set(stream, state);
+    const state = this.streams.getOrInsertComputed(stream, () => ({ turn: Promise.resolve(), tail: 0, batchSize: 1 }));
     const write = state.turn.then(() => this.write(stream, state, jobs));
     state.turn = write.catch(() => (state.batchSize = 1));
     return write;

@@ -40,21 +40,17 @@ export const command = brokerCommand('serve', 'run the router')
 
     const stopping = stopSignal();
     const brokerEnded = new AbortController();
-    const embedded =
+    await using embedded =
       options.embedded && (await startEmbeddedBroker(options.port ?? 4222, options.data ?? 'render-router-data', log));
     void embedded?.exited.then(() => brokerEnded.abort());
-    try {
-      await serve({
-        broker: { ...options, ...(embedded && { server: embedded.url }) },
-        routes: { file: options.routes, bytes, farm },
-        http: options.http,
-        log,
-        signal: AbortSignal.any([stopping, brokerEnded.signal]),
-        onReady: (http, server) => log.info({ http, server }, firstSteps(farm, server)),
-      });
-      if (brokerEnded.signal.aborted) throw new UnreachableError('The embedded broker has ended.');
-    } finally {
-      await embedded?.stop();
-    }
+    await serve({
+      broker: { ...options, ...(embedded && { server: embedded.url }) },
+      routes: { file: options.routes, bytes, farm },
+      http: options.http,
+      log,
+      signal: AbortSignal.any([stopping, brokerEnded.signal]),
+      onReady: (http, server) => log.info({ http, server }, firstSteps(farm, server)),
+    });
+    if (brokerEnded.signal.aborted) throw new UnreachableError('The embedded broker has ended.');
     log.info({}, 'Stopped.');
   });

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { type Broker, connectBroker } from '../broker/connect.ts';
 import { explained } from '../broker/errors.ts';
+import { readLayout } from '../broker/layout.ts';
 import type { BrokerOptions } from '../broker/options.ts';
 import type { Role } from '../job/names.ts';
 
@@ -10,13 +11,11 @@ export async function withBroker(
   role: Role,
   task: (broker: Broker) => Promise<void>,
 ): Promise<void> {
-  const broker = await connectBroker(options, role);
+  await using broker = await connectBroker(options, role);
   const refusal = once(broker, 'refused').then(([error]) => Promise.reject(explained(error)));
   try {
-    await Promise.race([task(broker), refusal]);
+    await Promise.race([readLayout(broker).then(() => task(broker)), refusal]);
   } catch (error) {
     throw explained(error);
-  } finally {
-    await broker.close();
   }
 }

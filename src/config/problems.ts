@@ -19,11 +19,13 @@ export type Locate = (path: Path, within?: Within) => { line: number; column: nu
 export class Problems {
   private readonly found: Problem[] = [];
   hasErrors = false;
+  private readonly file: string;
+  locate: Locate;
 
-  constructor(
-    private readonly file: string,
-    public locate: Locate = () => ({ line: 1, column: 1 }),
-  ) {}
+  constructor(file: string, locate: Locate = () => ({ line: 1, column: 1 })) {
+    this.file = file;
+    this.locate = locate;
+  }
 
   add(severity: Problem['severity'], place: { line: number; column: number }, message: string): void {
     this.hasErrors ||= severity === 'error';

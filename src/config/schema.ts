@@ -4,6 +4,9 @@ import { didYouMean } from '../job/suggest.ts';
 import { duration as showDuration, listOf, parseDecimal, quote } from '../job/text.ts';
 import { readDuration, readSize } from './units.ts';
 
+// A file is checked once, so generating a parser for it would cost more than it saves.
+z.config({ jitless: true });
+
 const LONGEST_DURATION_MS = 10 * 365 * 86_400_000;
 
 /** Unknown keys are refused, each with the key that was probably meant. */

@@ -14,11 +14,13 @@ const TRUST_STAT_MS = 1200;
 export class RoutesWatcher {
   private forced = false;
   private looked = { like: '', at: 0 };
+  private readonly file: string;
+  private known: Buffer | string;
 
-  constructor(
-    private readonly file: string,
-    private known: Buffer | string,
-  ) {}
+  constructor(file: string, known: Buffer | string) {
+    this.file = file;
+    this.known = known;
+  }
 
   /** Makes the file count as edited even if it is the same. */
   reload(): void {

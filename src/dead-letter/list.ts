@@ -17,15 +17,9 @@ export async function groupLetters(
 ): Promise<{ total: number; reasons: Group[] }> {
   const groups = new Map<string, Group>();
   for await (const { letters } of selected) {
-    for (const reason of new Set(letters.map(reasonOf))) {
-      const own = letters.filter((letter) => reasonOf(letter) === reason);
-      const group = groups.get(reason) ?? {
-        reason,
-        count: 0,
-        oldest: new Date(millisOf(own[0]?.time ?? '')).toISOString(),
-        letters: [],
-      };
-      groups.set(reason, group);
+    for (const [reason, own] of Map.groupBy(letters, reasonOf)) {
+      const oldest = new Date(millisOf(own[0]?.time ?? '')).toISOString();
+      const group = groups.getOrInsert(reason, { reason, count: 0, oldest, letters: [] });
       group.count += own.length;
       group.letters = [...own.toReversed().slice(0, shown).map(letterOf), ...group.letters].slice(0, shown);
     }

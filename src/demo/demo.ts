@@ -1,4 +1,4 @@
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdtempDisposable, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import shippedRoutes from '../../routes.yaml';
@@ -18,32 +18,28 @@ export interface DemoOptions {
 
 /** A real broker and router in a temporary folder, with a simulated farm on them. */
 export async function demo({ port, http, signal, say }: DemoOptions): Promise<void> {
-  const folder = await mkdtemp(join(tmpdir(), 'render-demo-'));
+  await using folder = await mkdtempDisposable(join(tmpdir(), 'render-demo-'));
   const ended = new AbortController();
   const tellAlarms = (facts: Record<string, unknown>, message: string): void =>
     facts.alarm ? say(message) : undefined;
   const log: Log = { info: tellAlarms, warn: tellAlarms, error: (_, message) => say(message) };
-  try {
-    const routes = { file: join(folder, 'routes.yaml'), bytes: Buffer.from(shippedRoutes) };
-    await writeFile(routes.file, routes.bytes);
-    const broker = await startEmbeddedBroker(port, folder, { ...log, info: (_, message) => say(message) });
-    let playing: Promise<void> | undefined;
-    const onReady = (page: string, server: string): void => {
-      say(`The farm is up on ${server}. Watch it at ${page}`);
-      playing = play(server, signal, say).finally(() => ended.abort());
-      playing.catch(() => {});
-    };
-    const farm = farmOf(checkRoutes(routes.bytes, routes.file));
-    await serve({
-      broker: { server: broker.url },
-      routes: { ...routes, farm },
-      http,
-      log,
-      signal: ended.signal,
-      onReady,
-    }).finally(() => broker.stop());
-    await playing;
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+  const routes = { file: join(folder.path, 'routes.yaml'), bytes: Buffer.from(shippedRoutes) };
+  await writeFile(routes.file, routes.bytes);
+  await using broker = await startEmbeddedBroker(port, folder.path, { ...log, info: (_, message) => say(message) });
+  let playing: Promise<void> | undefined;
+  const onReady = (page: string, server: string): void => {
+    say(`The farm is up on ${server}. Watch it at ${page}`);
+    playing = play(server, signal, say).finally(() => ended.abort());
+    playing.catch(() => {});
+  };
+  const farm = farmOf(checkRoutes(routes.bytes, routes.file));
+  await serve({
+    broker: { server: broker.url },
+    routes: { ...routes, farm },
+    http,
+    log,
+    signal: ended.signal,
+    onReady,
+  });
+  await playing;
 }

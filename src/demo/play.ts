@@ -14,14 +14,25 @@ import { createWorker, type Worker } from '../work/worker.ts';
 class Play {
   readonly workers: Worker[] = [];
   thumbnailsDone = 0;
+  private readonly farm: { server: string; namespace: string };
+  private readonly broker: Broker;
+  private readonly submitter: Submitter;
+  private readonly signal: AbortSignal;
+  private readonly say: (line: string) => void;
 
   constructor(
-    private readonly farm: { server: string; namespace: string },
-    private readonly broker: Broker,
-    private readonly submitter: Submitter,
-    private readonly signal: AbortSignal,
-    private readonly say: (line: string) => void,
-  ) {}
+    farm: { server: string; namespace: string },
+    broker: Broker,
+    submitter: Submitter,
+    signal: AbortSignal,
+    say: (line: string) => void,
+  ) {
+    this.farm = farm;
+    this.broker = broker;
+    this.submitter = submitter;
+    this.signal = signal;
+    this.say = say;
+  }
 
   async thumbnails(until: AbortSignal): Promise<void> {
     await this.hire('render-thumbnails', 4, 350, () => this.thumbnailsDone++);

@@ -13,11 +13,10 @@ import { findNatsServer } from './find-server.ts';
 
 const STARTS_WITHIN_MS = 10 * 60_000;
 
-export interface EmbeddedBroker {
+export interface EmbeddedBroker extends AsyncDisposable {
   url: string;
   /** Settles when the broker's process has ended. */
   exited: Promise<unknown>;
-  stop(): Promise<void>;
 }
 
 async function isListening(port: number): Promise<boolean> {
@@ -86,7 +85,7 @@ export async function startEmbeddedBroker(port: number, directory: string, log: 
   return {
     url: `nats://127.0.0.1:${boundPort}`,
     exited,
-    async stop() {
+    async [Symbol.asyncDispose]() {
       child.kill('SIGTERM');
       await exited;
     },

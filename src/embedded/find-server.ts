@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
+import { mkdir, mkdtempDisposable, rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { isNewEnough, LEAST_SERVER_VERSION } from '../broker/version.ts';
@@ -24,18 +24,15 @@ async function install(cached: string, tell: (news: string) => void): Promise<st
   tell(`Getting nats-server into ${cacheDirectory()}. This happens once.`);
   const failures: string[] = [];
   for (const [name, unpack] of Object.entries(ways)) {
-    let work: string | undefined;
     try {
       await mkdir(cacheDirectory(), { recursive: true });
-      work = await mkdtemp(join(cacheDirectory(), 'download-'));
-      const program = await unpack(work);
+      await using work = await mkdtempDisposable(join(cacheDirectory(), 'download-'));
+      const program = await unpack(work.path);
       if (!(await isUsable(program))) throw new Error('it is too old, or does not run here');
       await rename(program, cached);
       return cached;
     } catch (error) {
       failures.push(`- ${name}: ${messageOf(error).trim().split('\n').at(-1)}`);
-    } finally {
-      if (work) await rm(work, { recursive: true, force: true });
     }
   }
   throw new FarmError(

@@ -18,8 +18,10 @@ export class Names {
   readonly submit: string;
   /** Built once, since the router needs one for every job. */
   private readonly jobSubjects = new Map<string, Partial<Record<Priority | '*', string>>>();
+  readonly namespace: string;
 
-  constructor(readonly namespace: string) {
+  constructor(namespace: string) {
+    this.namespace = namespace;
     this.incoming = `${namespace}-incoming`;
     this.deadLetters = `${namespace}-dead-letter`;
     this.overflow = `${namespace}-overflow`;
@@ -46,8 +48,7 @@ export class Names {
   }
 
   jobs(stream: string, priority: Priority | '*'): string {
-    let subjects = this.jobSubjects.get(stream);
-    if (!subjects) this.jobSubjects.set(stream, (subjects = {}));
+    const subjects = this.jobSubjects.get(stream) ?? this.jobSubjects.getOrInsert(stream, {});
     return (subjects[priority] ??= `${this.namespace}.jobs.${stream}.${priority}`);
   }
 

@@ -19,8 +19,11 @@ export function isReason(text: string): text is Reason {
 
 /** Why a job cannot go to a tier stream. The detail is one line that tells the submitter what to mend. */
 export class Refusal {
-  constructor(
-    readonly reason: Reason,
-    readonly detail: string,
-  ) {}
+  readonly reason: Reason;
+  readonly detail: string;
+
+  constructor(reason: Reason, detail: string) {
+    this.reason = reason;
+    this.detail = detail;
+  }
 }

@@ -7,11 +7,12 @@ export class Series {
   /** Not cumulative. The last is for what is above every bound. */
   readonly counts: number[];
   sum = 0;
+  readonly labels: Labels;
+  private readonly bounds: readonly number[];
 
-  constructor(
-    readonly labels: Labels,
-    private readonly bounds: readonly number[],
-  ) {
+  constructor(labels: Labels, bounds: readonly number[]) {
+    this.labels = labels;
+    this.bounds = bounds;
     this.counts = Array.from({ length: bounds.length + 1 }, () => 0);
   }
 
@@ -27,12 +28,12 @@ export class Series {
 export class Histogram {
   readonly name: string;
   private readonly all: Series[] = [];
+  private readonly about: { name: string; help: string };
+  private readonly bounds: readonly number[];
 
-  constructor(
-    private readonly about: { name: string; help: string },
-    private readonly bounds: readonly number[],
-    registry: Registry,
-  ) {
+  constructor(about: { name: string; help: string }, bounds: readonly number[], registry: Registry) {
+    this.about = about;
+    this.bounds = bounds;
     this.name = about.name;
     registry.registerMetric(this as unknown as Metric);
   }

@@ -31,10 +31,10 @@ export class JobOutcomes {
 
   /** Returns what counts the events of `stream`. */
   counterFor(stream: string): (event: Partial<JobEvent>) => void {
-    const tallies =
-      this.tallies.get(stream) ??
-      new Map<string, Tally>(PRIORITIES.map((priority) => [priority, { labels: { stream, priority }, done: 0 }]));
-    this.tallies.set(stream, tallies);
+    const tallies = this.tallies.getOrInsertComputed(
+      stream,
+      () => new Map<string, Tally>(PRIORITIES.map((priority) => [priority, { labels: { stream, priority }, done: 0 }])),
+    );
     return ({ outcome = 'lost', priority = 'normal', waitedMs, ranMs }) => {
       const tally = tallies.get(priority);
       if (!tally || !OUTCOMES.has(outcome)) return;

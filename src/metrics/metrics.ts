@@ -62,8 +62,7 @@ export class Metrics {
   /** Counts a confirmed batch for one stream. */
   routed(stream: string, jobs: readonly Outgoing[]): void {
     const now = Date.now();
-    let tallies = this.uncounted.get(stream);
-    if (!tallies) this.uncounted.set(stream, (tallies = new Map<string, RoutedJobs>()));
+    const tallies = this.uncounted.getOrInsertComputed(stream, () => new Map());
     for (const { acceptedMs, reason, destination, route = '' } of jobs) {
       this.delay.observe(Math.max(0, now - acceptedMs) / 1000);
       const tally = tallies.get(reason ?? route);

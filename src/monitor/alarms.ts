@@ -19,9 +19,12 @@ export class AlarmWatch {
   private firing = new Map<string, Alarm>();
   private since = new Map<string, number>();
   private lasting = new Map<string, number>();
+  private readonly firstSight: boolean;
 
   /** `firstSight` is for a single look, in which a condition is taken to be as old as its oldest job. */
-  constructor(private readonly firstSight = false) {}
+  constructor(firstSight = false) {
+    this.firstSight = firstSight;
+  }
 
   /** Fills in `status.alarms`. An alarm whose figures are missing stays as it was. */
   evaluate(status: FarmStatus, settings: Record<string, StreamSettings>, drift: Map<string, string>): AlarmChanges {

@@ -48,11 +48,12 @@ export class Monitor {
   private rollCall: Promise<unknown>;
   private serverLimit: number | undefined;
   private routedBatches = 0;
+  private readonly parts: MonitorParts;
+  private readonly signal: AbortSignal;
 
-  constructor(
-    private readonly parts: MonitorParts,
-    private readonly signal: AbortSignal,
-  ) {
+  constructor(parts: MonitorParts, signal: AbortSignal) {
+    this.parts = parts;
+    this.signal = signal;
     this.workers = workerRoster(parts.broker, signal);
     this.rollCall = Promise.all([this.workers.rollCall(), parts.routers.rollCall()]);
   }

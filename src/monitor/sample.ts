@@ -1,4 +1,5 @@
 import type { StreamInfo } from '@nats-io/jetstream';
+import pMap from 'p-map';
 import type { Broker } from '../broker/connect.ts';
 import { brokerNow } from '../broker/pool.ts';
 import { floorOf, type Progress } from '../broker/progress.ts';
@@ -8,7 +9,6 @@ import type { OpenRuns } from '../broker/runs.ts';
 import { getMessage } from '../broker/stored.ts';
 import { millisOf } from '../job/message.ts';
 import { REASONS } from '../job/reasons.ts';
-import { inParallel } from '../system/async.ts';
 import type { FarmStatus, IncomingStatus, StreamStatus } from './status.ts';
 import { fullestStorage } from './storage.ts';
 import { streamFigures } from './stream-figures.ts';
@@ -56,17 +56,21 @@ async function streamStatuses({ broker, farm, openRuns, workers }: SampleSources
         () => undefined,
       )
     : undefined;
-  return inParallel(Object.entries(farm.streams), 32, async ([name, { alarms }]) => {
-    const figures = runs && (await streamFigures(broker, name, runs, workers).catch(() => undefined));
-    const routes = farm.rules.farm.routes.filter((route) => 'to' in route && route.to === name);
-    return {
-      name,
-      dropped: !Object.hasOwn(farm.rules.farm.streams, name),
-      routes: routes.slice(0, ROUTES_SHOWN).map((route) => route.name),
-      thresholds: { depth: alarms.depth, oldestSeconds: alarms.oldestMs / 1000 },
-      ...figures,
-    };
-  });
+  return pMap(
+    Object.entries(farm.streams),
+    async ([name, { alarms }]) => {
+      const figures = runs && (await streamFigures(broker, name, runs, workers).catch(() => undefined));
+      const routes = farm.rules.farm.routes.filter((route) => 'to' in route && route.to === name);
+      return {
+        name,
+        dropped: !Object.hasOwn(farm.rules.farm.streams, name),
+        routes: routes.slice(0, ROUTES_SHOWN).map((route) => route.name),
+        thresholds: { depth: alarms.depth, oldestSeconds: alarms.oldestMs / 1000 },
+        ...figures,
+      };
+    },
+    { concurrency: 32 },
+  );
 }
 
 /** The farm's figures now, without alarms. Never throws: what cannot be read is left out. */

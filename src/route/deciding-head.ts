@@ -15,11 +15,13 @@ const BACKLOG = 1024;
 export class DecidingHead {
   private known: { head: Head; throughSeq: number; until: number } | undefined;
   private servesWholeTail = false;
+  private readonly parts: { broker: Broker; revisions: Revisions; term: string };
+  private readonly journal: string;
 
-  constructor(
-    private readonly parts: { broker: Broker; revisions: Revisions; term: string },
-    private readonly journal: string,
-  ) {}
+  constructor(parts: { broker: Broker; revisions: Revisions; term: string }, journal: string) {
+    this.parts = parts;
+    this.journal = journal;
+  }
 
   /** It decides every job that has been decided so far. */
   get latest(): Head | undefined {

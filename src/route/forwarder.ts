@@ -41,11 +41,12 @@ export class Forwarder {
   private position: Pick<StoredMessage, 'seq' | 'time'>;
   private readonly head: DecidingHead;
   private readonly laneEvents: LaneEvents;
+  private readonly parts: ForwarderParts;
+  private readonly start: Progress;
 
-  constructor(
-    private readonly parts: ForwarderParts,
-    private readonly start: Progress,
-  ) {
+  constructor(parts: ForwarderParts, start: Progress) {
+    this.parts = parts;
+    this.start = start;
     this.tail = new Tail(parts.broker, parts.broker.names.incoming);
     this.head = new DecidingHead(parts, start.journal);
     this.position = { seq: start.through, time: start.time };

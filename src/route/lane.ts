@@ -26,14 +26,18 @@ export class Lane {
   /** What the forwarder has passed during a round of catching up, unless that outgrew the window. */
   private passed: { jobs: Outgoing[]; bytes: number } | undefined;
   private writing: Promise<void> | undefined;
+  readonly stream: string;
+  /** It has been offered all its jobs up to this sequence of the incoming stream. */
+  offeredThrough: number;
+  private readonly writer: Writer;
+  private readonly events: LaneEvents;
 
-  constructor(
-    readonly stream: string,
-    /** It has been offered all its jobs up to this sequence of the incoming stream. */
-    public offeredThrough: number,
-    private readonly writer: Writer,
-    private readonly events: LaneEvents,
-  ) {}
+  constructor(stream: string, offeredThrough: number, writer: Writer, events: LaneEvents) {
+    this.stream = stream;
+    this.offeredThrough = offeredThrough;
+    this.writer = writer;
+    this.events = events;
+  }
 
   get queued(): number {
     return this.queue.length;

@@ -51,8 +51,7 @@ async function replayHistory(broker: Broker, active: Rules, edited: Rules, { mos
       const before = active.decide(job);
       const [from, place] = placesOf(before, edited.decide(job));
       if (from === place) continue;
-      const shift = shifts.get(`${from} ${place}`) ?? { from, to: place, jobs: 0, examples: [] };
-      shifts.set(`${from} ${place}`, shift);
+      const shift = shifts.getOrInsert(`${from} ${place}`, { from, to: place, jobs: 0, examples: [] });
       if (++shift.jobs <= EXAMPLES) shift.examples.push(before.id ?? stampOf(job));
     }
     onProgress((jobsChecked += page.length), total);

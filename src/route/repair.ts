@@ -15,11 +15,13 @@ export class Repairer {
   private readonly drifted = new Map<string, { message: string; until: number }>();
   private appliedHash: string | undefined;
   private dueAt = 0;
+  private readonly broker: Broker;
+  private readonly log: Log;
 
-  constructor(
-    private readonly broker: Broker,
-    private readonly log: Log,
-  ) {}
+  constructor(broker: Broker, log: Log) {
+    this.broker = broker;
+    this.log = log;
+  }
 
   /** Something may be missing: look at the next chance. */
   hurry(): void {

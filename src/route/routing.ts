@@ -16,12 +16,14 @@ export class Routing {
   private forwarder: Forwarder | undefined;
   private readonly moved = new Wakeup();
   private recorded = { text: '', revision: 0 };
+  private readonly parts: ForwarderParts;
+  private readonly inherited: Progress | undefined;
 
   /** `inherited` is this router's progress in an earlier term. It serves only if the record is gone. */
-  constructor(
-    private readonly parts: ForwarderParts,
-    private readonly inherited: Progress | undefined,
-  ) {}
+  constructor(parts: ForwarderParts, inherited: Progress | undefined) {
+    this.parts = parts;
+    this.inherited = inherited;
+  }
 
   progress(): Progress | undefined {
     return this.forwarder?.progress();

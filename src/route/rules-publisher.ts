@@ -1,4 +1,5 @@
 import type { Broker } from '../broker/connect.ts';
+import { migrate, readLayout } from '../broker/layout.ts';
 import { provisionOrFail } from '../broker/provision.ts';
 import { activeOf, hashOf, type Revisions } from '../broker/revisions.ts';
 import type { Roster, RouterPresence } from '../broker/roster.ts';
@@ -27,14 +28,18 @@ export class RulesPublisher {
   hash: string;
   /** Why the file as it is now cannot come into force. */
   problem: string | undefined;
+  private readonly broker: Broker;
+  private readonly revisions: Revisions;
+  private readonly routers: Roster<RouterPresence>;
+  private readonly log: Log;
+  private farm: Farm;
 
-  constructor(
-    private readonly broker: Broker,
-    private readonly revisions: Revisions,
-    private readonly routers: Roster<RouterPresence>,
-    private readonly log: Log,
-    private farm: Farm,
-  ) {
+  constructor(broker: Broker, revisions: Revisions, routers: Roster<RouterPresence>, log: Log, farm: Farm) {
+    this.broker = broker;
+    this.revisions = revisions;
+    this.routers = routers;
+    this.log = log;
+    this.farm = farm;
     this.hash = hashOf(farm);
   }
 
@@ -57,6 +62,7 @@ export class RulesPublisher {
   }
 
   async pass(): Promise<void> {
+    await readLayout(this.broker);
     const active = activeOf(await settlePending(this.broker, this.revisions));
     const { candidate } = this;
     if (active && !(await this.wins(active.hash))) return;
@@ -85,6 +91,7 @@ export class RulesPublisher {
     // Under rules that are already in force, one tier stream's trouble is drift, and must not stop the others.
     const specs = topologyOf(broker.names, farm, activeHash === hashOf(farm) ? {} : farm.streams);
     await provisionOrFail(broker, specs, 'create');
+    await migrate(broker, {});
     if (activeHash === undefined || (await revisions.rules(activeHash)).farm.streamReplicas === farm.streamReplicas)
       return;
     await provisionOrFail(

@@ -32,8 +32,10 @@ export class Rules {
   private readonly priority: Field;
   private readonly declared: { name: string; field: Field }[];
   private readonly tables = new Map<string, RouteTable>();
+  readonly farm: Farm;
 
-  constructor(readonly farm: Farm) {
+  constructor(farm: Farm) {
+    this.farm = farm;
     const fields = { ...BUILT_IN_FIELDS, ...farm.fields };
     this.tier = new TierReader(farm.tiers, fields.tier);
     this.id = fields.id;

@@ -34,13 +34,18 @@ interface Shared {
 
 /** A place in a condition that is being compiled. */
 export class Scope {
-  private constructor(
-    private readonly shared: Shared,
-    private readonly path: (string | number)[],
-    private readonly offset: number | undefined,
-    /** Inside `some`, `all` or `none`, where `var: ""` is the item and no field is in reach. */
-    readonly inList: boolean,
-  ) {}
+  private readonly shared: Shared;
+  private readonly path: (string | number)[];
+  private readonly offset: number | undefined;
+  /** Inside `some`, `all` or `none`, where `var: ""` is the item and no field is in reach. */
+  readonly inList: boolean;
+
+  private constructor(shared: Shared, path: (string | number)[], offset: number | undefined, inList: boolean) {
+    this.shared = shared;
+    this.path = path;
+    this.offset = offset;
+    this.inList = inList;
+  }
 
   /** `offsets` is given for a selector, and places its nodes in its text. */
   static root(vocabulary: Vocabulary, offsets?: ReadonlyMap<unknown, number>): Scope {

@@ -10,11 +10,12 @@ import { describeSource } from './source.ts';
 export class TierReader {
   private readonly byLowerCase: Map<string, string>;
   private readonly known: string;
+  private readonly tiers: readonly string[];
+  private readonly field: Field;
 
-  constructor(
-    private readonly tiers: readonly string[],
-    private readonly field: Field,
-  ) {
+  constructor(tiers: readonly string[], field: Field) {
+    this.tiers = tiers;
+    this.field = field;
     this.byLowerCase = new Map(tiers.map((tier) => [tier.toLowerCase(), tier]));
     this.known = `Known tiers: ${listOf(tiers)}.`;
   }

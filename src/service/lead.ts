@@ -37,11 +37,10 @@ export class Lead {
   private readonly openRuns: OpenRuns;
   private readonly ended = new AbortController();
   private readonly counted = new Set<string>();
+  readonly parts: LeadParts;
 
-  constructor(
-    readonly parts: LeadParts,
-    inherited: Progress | undefined,
-  ) {
+  constructor(parts: LeadParts, inherited: Progress | undefined) {
+    this.parts = parts;
     const { broker, log } = parts;
     setMaxListeners(0, this.ended.signal);
     this.writer = new Writer(broker);

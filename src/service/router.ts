@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import { nuid } from '@nats-io/transport-node';
 import type { Broker } from '../broker/connect.ts';
 import { explained, PermissionError } from '../broker/errors.ts';
+import { NewerLayoutError } from '../broker/layout.ts';
 import { repeat } from '../broker/repeat.ts';
 import { ConflictError } from '../broker/provision.ts';
 import { type ActiveFarm, activeOf, Revisions } from '../broker/revisions.ts';
@@ -35,13 +36,14 @@ export class Router {
   private lastReadingAt = 0;
   private headIsSettled = false;
   private draining = false;
+  private readonly broker: Broker;
+  private readonly metrics: Metrics;
+  private readonly log: Log;
 
-  constructor(
-    private readonly broker: Broker,
-    farm: Farm,
-    private readonly metrics: Metrics,
-    private readonly log: Log,
-  ) {
+  constructor(broker: Broker, farm: Farm, metrics: Metrics, log: Log) {
+    this.broker = broker;
+    this.metrics = metrics;
+    this.log = log;
     this.revisions = new Revisions(broker);
     this.routers = routerRoster(broker, this.present.signal);
     this.rules = new RulesPublisher(broker, this.revisions, this.routers, log, farm);
@@ -64,7 +66,7 @@ export class Router {
     return this.lead?.monitor.current() ?? readStatus(this.broker);
   }
 
-  /** Runs until `signal`, then drains. Throws only at the start, for what waiting cannot mend. */
+  /** Runs until `signal`, then drains. Throws only for what waiting cannot mend. */
   async run(signal: AbortSignal): Promise<void> {
     const { broker, log } = this;
     signal.addEventListener('abort', () => (this.draining = true));
@@ -88,8 +90,8 @@ export class Router {
           this.followHead(),
         ),
       ]);
-      await this.lead?.stop();
     } finally {
+      await this.lead?.stop();
       this.present.abort();
     }
   }
@@ -104,7 +106,7 @@ export class Router {
         return await this.rules.pass();
       } catch (error) {
         const reason = explained(error);
-        if (reason instanceof ConflictError || reason instanceof PermissionError) throw reason;
+        if ([ConflictError, PermissionError, NewerLayoutError].some((kind) => reason instanceof kind)) throw reason;
         if (failures % 20 === 0) this.log.warn({}, `Waiting for JetStream: ${messageOf(reason)}`);
         await sleep(500, signal);
       }

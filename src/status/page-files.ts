@@ -8,5 +8,5 @@ export const PAGE_FILES = [
 ].map(({ path, file, type }) => ({
   path,
   type,
-  read: () => readFile(new URL(`page/${file}`, import.meta.url), 'utf8'),
+  read: () => readFile(`${import.meta.dirname}/page/${file}`, 'utf8'),
 }));

@@ -63,8 +63,10 @@ export class ConfirmedPublisher {
   private newestAnswered = 0;
   private silentTicks = 0;
   private timer: NodeJS.Timeout | undefined;
+  private readonly broker: Broker;
 
-  constructor(private readonly broker: Broker) {
+  constructor(broker: Broker) {
+    this.broker = broker;
     this.inbox = [broker.newInbox(), ''].join('.');
     broker.nc.subscribe(`${this.inbox}>`, {
       callback: (error, message) => (error ? undefined : this.receive(message)),

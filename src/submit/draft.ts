@@ -34,12 +34,13 @@ export interface Placement {
 /** The router would dead-letter this job, so it was not sent. */
 export class JobRefusedError extends FarmError {
   override name = 'JobRefusedError';
+  readonly reason: Reason;
+  readonly detail: string;
 
-  constructor(
-    readonly reason: Reason,
-    readonly detail: string,
-  ) {
+  constructor(reason: Reason, detail: string) {
     super(`${reason}: ${detail}`);
+    this.reason = reason;
+    this.detail = detail;
   }
 }
 
@@ -87,12 +88,14 @@ const refused = ({ reason, detail }: Refusal): JobRefusedError => new JobRefused
 export class Drafter {
   private readonly lines: string;
   private readonly hashedFirst: Buffer | undefined;
+  private readonly options: SubmitOptions;
+  private readonly rules: Rules;
+  private readonly limits: Limits;
 
-  constructor(
-    private readonly options: SubmitOptions,
-    private readonly rules: Rules,
-    private readonly limits: Limits,
-  ) {
+  constructor(options: SubmitOptions, rules: Rules, limits: Limits) {
+    this.options = options;
+    this.rules = rules;
+    this.limits = limits;
     checkOptionNames(options, OPTIONS);
     this.lines = headerLinesFor(options, rules);
     this.hashedFirst = this.lines === '' ? undefined : Buffer.from(`${this.lines}\r\n`, 'latin1');

@@ -16,12 +16,11 @@ export interface Receipt extends Placement, Stored {
 export class ReceiptWriter {
   private waiting: number | undefined;
   private readonly warningStart: string | undefined;
+  private readonly pool: PoolState | undefined;
 
   /** `pool` is undefined when no router answers. */
-  constructor(
-    stream: string,
-    private readonly pool: PoolState | undefined,
-  ) {
+  constructor(stream: string, pool: PoolState | undefined) {
+    this.pool = pool;
     this.waiting = pool?.waiting;
     if (!pool) this.warningStart = `accepted for ${stream}, but no router answers`;
     else if (pool.paused || pool.workers === 0)

@@ -1,5 +1,6 @@
 import { type Broker, connectBroker } from '../broker/connect.ts';
 import { explained } from '../broker/errors.ts';
+import { NewerLayoutError } from '../broker/layout.ts';
 import { BROKER_OPTIONS, type BrokerOptions } from '../broker/options.ts';
 import type { PoolState } from '../broker/pool.ts';
 import { Revisions } from '../broker/revisions.ts';
@@ -56,8 +57,10 @@ export class FarmSubmitter implements Submitter {
   private readonly receiptWriters = new Map<string, Recent<ReceiptWriter>>();
   private readonly idle = new Wakeup();
   private underWay = 0;
+  private readonly broker: Broker;
 
-  constructor(private readonly broker: Broker) {
+  constructor(broker: Broker) {
+    this.broker = broker;
     const revisions = new Revisions(broker);
     let known: Rules | undefined;
     this.publisher = new ConfirmedPublisher(broker);
@@ -67,7 +70,7 @@ export class FarmSubmitter implements Submitter {
         return (known = (await revisions.active()).rules);
       } catch (error) {
         // The router has the last word anyway, so an outage need not hold up the desk.
-        if (known) return known;
+        if (known && !(error instanceof NewerLayoutError)) return known;
         throw explained(error);
       }
     });
@@ -147,23 +150,21 @@ export class FarmSubmitter implements Submitter {
     const { broker, receiptWriters } = this;
     const askRouter = async (): Promise<ReceiptWriter> =>
       new ReceiptWriter(stream, await broker.ask<PoolState>(broker.names.ask('pool'), { stream }, 1000));
-    const writer = receiptWriters.get(stream) ?? new Recent(askRouter);
-    receiptWriters.set(stream, writer);
+    const writer = receiptWriters.getOrInsertComputed(stream, () => new Recent(askRouter));
     return writer.get(POOL_AGE_MS.fresh, POOL_AGE_MS.usable);
   }
 
   private async store(drafts: (Draft | Error)[], writers: ReceiptWriters): Promise<(Receipt | Error)[]> {
     const results: (Receipt | Error)[] = [];
     let open = drafts.length;
-    await new Promise<void>((resolve) => {
-      const settle = (index: number, result: Receipt | Error): void => {
+    const { promise: settled, resolve } = Promise.withResolvers<void>();
+    for (const [index, draft] of drafts.entries()) {
+      this.storeOne(draft, writers, (result) => {
         results[index] = result;
         if (--open === 0) resolve();
-      };
-      for (const [index, draft] of drafts.entries()) {
-        this.storeOne(draft, writers, (result) => settle(index, result));
-      }
-    });
+      });
+    }
+    await settled;
     const lacksId = (result: Receipt | Error): result is Receipt => !(result instanceof Error) && result.id === '';
     if (!results.some(lacksId)) return results;
     return Promise.all(

@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import type { Broker } from '../broker/connect.ts';
 import { type Cancelled, cancelledKey, locate, type Sighting } from '../broker/locate.ts';
 import { giveOrder } from '../broker/orders.ts';
@@ -7,7 +8,6 @@ import { refOf, runIn, Runs } from '../broker/runs.ts';
 import { deleteMessage } from '../broker/stored.ts';
 import { journalSeqOf } from '../job/message.ts';
 import { priorityOfSubject } from '../job/priority.ts';
-import { inParallel } from '../system/async.ts';
 import type { AgainInMs } from './notices.ts';
 
 type Live = Extract<Sighting, { message: unknown }>;
@@ -52,29 +52,33 @@ export async function cancelJobs(broker: Broker, revisions: Revisions, ids: stri
   const { bucket } = new Runs(broker);
   const byId = new Map(ids.map((id) => [id, [] as Sighting[]]));
   for (const sighting of await locate(broker, revisions, new Set(ids))) byId.get(sighting.id)?.push(sighting);
-  return inParallel([...byId], 32, async ([id, sightings]) => {
-    const result: Cancellation = { id, cancelled: [], known: sightings.length > 0 };
-    const live = sightings.filter((sighting) => isLive(broker, sighting));
-    if (live.length === 0) return result;
-    const marked = sightings
-      .filter((sighting) => sighting.where === 'cancelled' || isLive(broker, sighting))
-      .slice(-1000);
-    const record: Cancelled = Object.fromEntries(marked.map(({ ticket, stream }) => [ticket, stream]));
-    await bucket.put(cancelledKey(id), record, { ttlSeconds: historyMs / 1000 });
-    for (const job of live) {
-      const was = await remove(broker, job);
-      if (!was) continue;
-      result.cancelled.push(was);
-      broker.publishEvent({
-        id,
-        ticket: job.ticket,
-        priority: priorityOfSubject(job.message.subject),
-        stream: broker.names.streamOf(job.stream),
-        outcome: 'cancelled',
-      });
-    }
-    return result;
-  }).finally(async () => {
+  return pMap(
+    [...byId],
+    async ([id, sightings]) => {
+      const result: Cancellation = { id, cancelled: [], known: sightings.length > 0 };
+      const live = sightings.filter((sighting) => isLive(broker, sighting));
+      if (live.length === 0) return result;
+      const marked = sightings
+        .filter((sighting) => sighting.where === 'cancelled' || isLive(broker, sighting))
+        .slice(-1000);
+      const record: Cancelled = Object.fromEntries(marked.map(({ ticket, stream }) => [ticket, stream]));
+      await bucket.put(cancelledKey(id), record, { ttlSeconds: historyMs / 1000 });
+      for (const job of live) {
+        const was = await remove(broker, job);
+        if (!was) continue;
+        result.cancelled.push(was);
+        broker.publishEvent({
+          id,
+          ticket: job.ticket,
+          priority: priorityOfSubject(job.message.subject),
+          stream: broker.names.streamOf(job.stream),
+          outcome: 'cancelled',
+        });
+      }
+      return result;
+    },
+    { concurrency: 32 },
+  ).finally(async () => {
     const live = [...byId.values()].flat().filter((sighting) => isLive(broker, sighting));
     for (let start = 0; start < live.length; start += 1000) {
       const tickets = Object.fromEntries(live.slice(start, start + 1000).map(({ ticket, id }) => [ticket, id]));

@@ -11,8 +11,11 @@ import { restoreTerminated } from './terminated.ts';
 /** Acts on workers' failure reports and on the broker's advisories, one at a time for each job. */
 export class Reports {
   private readonly busy = new Set<string>();
+  private readonly supervisor: Supervisor;
 
-  constructor(private readonly supervisor: Supervisor) {}
+  constructor(supervisor: Supervisor) {
+    this.supervisor = supervisor;
+  }
 
   async handle(notice: JsMsg, sent: Record<string, unknown>): Promise<AgainInMs> {
     const { names } = this.supervisor.broker;

@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import type { Broker } from '../broker/connect.ts';
 import { oldestAccepted } from '../broker/moved-in.ts';
 import { brokerNow, isQuiet, type Pinned, pinnedConsumers } from '../broker/pool.ts';
@@ -6,7 +7,6 @@ import { getMessage, scan, streamInfo } from '../broker/stored.ts';
 import { pullSubject } from '../broker/wire.ts';
 import { acceptedMillisOf, stampOf, ticketOf } from '../job/message.ts';
 import type { StreamSettings } from '../rules/farm.ts';
-import { inParallel } from '../system/async.ts';
 import type { Supervisor } from './supervisor.ts';
 import type { Reports } from './reports.ts';
 import { settleFailed, settleSpent } from './spent.ts';
@@ -39,13 +39,17 @@ export class Sweeper {
   private readonly suspects = new Map<string, { suspect: string; floor: number; since: number }>();
   private readonly silentSince = new WeakMap<Run, number | undefined>();
   private nextRecord = 0;
+  private readonly supervisor: Supervisor;
+  private readonly moves: WaitingMoves;
+  private readonly reports: Reports;
+  private readonly openRuns: OpenRuns;
 
-  constructor(
-    private readonly supervisor: Supervisor,
-    private readonly moves: WaitingMoves,
-    private readonly reports: Reports,
-    private readonly openRuns: OpenRuns,
-  ) {}
+  constructor(supervisor: Supervisor, moves: WaitingMoves, reports: Reports, openRuns: OpenRuns) {
+    this.supervisor = supervisor;
+    this.moves = moves;
+    this.reports = reports;
+    this.openRuns = openRuns;
+  }
 
   expire(): Promise<void> {
     return this.eachStream(async (stream, { ttlMs }) => {
@@ -101,24 +105,28 @@ export class Sweeper {
     const all = this.openRuns.all();
     const start = this.nextRecord < all.length ? this.nextRecord : 0;
     this.nextRecord = start + RECORDS_A_PASS;
-    await inParallel(all.slice(start, this.nextRecord), 16, async (run) => {
-      const { job, report, state } = run;
-      const message = await getMessage(broker, broker.names.tierStream(job.stream), { seq: job.seq });
-      const settings = supervisor.farm().streams[job.stream];
-      if (message?.time !== job.time) {
-        const { value, revision } = await runs.get(job);
-        if (value?.state === state && (await streamInfo(broker, broker.names.tierStream(job.stream))))
-          await runs.put(runIn('done', job, value), revision);
-      } else if (state === 'failed' && report && settings) {
-        await this.reports.alone(job.stream, job.seq, () =>
-          settleFailed(supervisor, { stream: job.stream, settings, message }, report),
-        );
-      } else if (settings && (await this.hasSpentItsLastAttempt(run, settings))) {
-        await this.reports.alone(job.stream, job.seq, () =>
-          settleSpent(supervisor, { stream: job.stream, settings, message }, run.delivery, 'lease-lapsed'),
-        );
-      }
-    });
+    await pMap(
+      all.slice(start, this.nextRecord),
+      async (run) => {
+        const { job, report, state } = run;
+        const message = await getMessage(broker, broker.names.tierStream(job.stream), { seq: job.seq });
+        const settings = supervisor.farm().streams[job.stream];
+        if (message?.time !== job.time) {
+          const { value, revision } = await runs.get(job);
+          if (value?.state === state && (await streamInfo(broker, broker.names.tierStream(job.stream))))
+            await runs.put(runIn('done', job, value), revision);
+        } else if (state === 'failed' && report && settings) {
+          await this.reports.alone(job.stream, job.seq, () =>
+            settleFailed(supervisor, { stream: job.stream, settings, message }, report),
+          );
+        } else if (settings && (await this.hasSpentItsLastAttempt(run, settings))) {
+          await this.reports.alone(job.stream, job.seq, () =>
+            settleSpent(supervisor, { stream: job.stream, settings, message }, run.delivery, 'lease-lapsed'),
+          );
+        }
+      },
+      { concurrency: 16 },
+    );
   }
 
   /** A job that was queued anew has deliveries left after its last attempt, so the broker never reports it. */
@@ -151,9 +159,13 @@ export class Sweeper {
   /** One stream's trouble does not keep the others from their turn. */
   private async eachStream(task: (stream: string, settings: StreamSettings) => Promise<void>): Promise<void> {
     const failures: unknown[] = [];
-    await inParallel(Object.entries(this.supervisor.farm().streams), 8, async ([stream, settings]) => {
-      if (!this.moves.isBusy(stream)) await task(stream, settings).catch((error: unknown) => failures.push(error));
-    });
+    await pMap(
+      Object.entries(this.supervisor.farm().streams),
+      async ([stream, settings]) => {
+        if (!this.moves.isBusy(stream)) await task(stream, settings).catch((error: unknown) => failures.push(error));
+      },
+      { concurrency: 8 },
+    );
     if (failures.length > 0) throw failures[0];
   }
 }

@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import { WriteRefused } from '../broker/batch.ts';
 import { addressed, type Outgoing } from '../broker/envelope.ts';
 import { type Move, moveJobs } from '../broker/move.ts';
@@ -9,7 +10,6 @@ import { getMessage, scan } from '../broker/stored.ts';
 import { expiryReport } from '../job/failure.ts';
 import { acceptedMillisOf, type StoredMessage } from '../job/message.ts';
 import { Refusal } from '../job/reasons.ts';
-import { inParallel } from '../system/async.ts';
 import { deadLetterFor, noteArrivals, parcelOf, reportEnd } from './letters.ts';
 import { type MovePlan, readPlan, writePlan } from './move-plan.ts';
 import { claimStream, releaseStream } from './pause.ts';
@@ -38,11 +38,13 @@ export class WaitingMoves {
   private readonly turns = new Map<string, Promise<unknown>>();
   /** Streams that are known to have no half-done move. */
   private readonly clean = new Set<string>();
+  private readonly supervisor: Supervisor;
+  private readonly signal: AbortSignal;
 
-  constructor(
-    private readonly supervisor: Supervisor,
-    private readonly signal: AbortSignal,
-  ) {}
+  constructor(supervisor: Supervisor, signal: AbortSignal) {
+    this.supervisor = supervisor;
+    this.signal = signal;
+  }
 
   isBusy(stream: string): boolean {
     return this.turns.has(stream);
@@ -126,12 +128,20 @@ export class WaitingMoves {
     const { supervisor } = this;
     const claims = new Map<Move, Run>();
     const handedOut = ({ source }: Move): boolean => source.seq <= consumer.delivered.stream_seq;
-    await inParallel(planned.filter(handedOut), 64, async (move) => {
-      const waiting = await ifWaiting(supervisor, move.job, consumer);
-      const isThere = waiting && (await getMessage(supervisor.broker, consumer.stream_name, { seq: move.source.seq }));
-      if (isThere && (await supervisor.runs.put({ ...waiting.run, state: 'moving', mover: 'plan' }, waiting.revision)))
-        claims.set(move, waiting.run);
-    });
+    await pMap(
+      planned.filter(handedOut),
+      async (move) => {
+        const waiting = await ifWaiting(supervisor, move.job, consumer);
+        const isThere =
+          waiting && (await getMessage(supervisor.broker, consumer.stream_name, { seq: move.source.seq }));
+        if (
+          isThere &&
+          (await supervisor.runs.put({ ...waiting.run, state: 'moving', mover: 'plan' }, waiting.revision))
+        )
+          claims.set(move, waiting.run);
+      },
+      { concurrency: 64 },
+    );
     const moves = planned.filter((move) => !handedOut(move) || claims.has(move));
     await noteArrivals(
       supervisor,
@@ -146,7 +156,8 @@ export class WaitingMoves {
         }
       });
     } catch (error) {
-      if (error instanceof WriteRefused) await inParallel([...claims.values()], 64, (run) => supervisor.runs.put(run));
+      if (error instanceof WriteRefused)
+        await pMap([...claims.values()], (run) => supervisor.runs.put(run), { concurrency: 64 });
       throw error;
     }
     return moves;

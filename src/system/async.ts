@@ -27,16 +27,3 @@ export class Wakeup {
     for (const resolve of waiters) resolve();
   }
 }
-
-/** `task` on each item, `width` at a time. */
-export async function inParallel<Item, Result>(
-  items: readonly Item[],
-  width: number,
-  task: (item: Item) => Promise<Result>,
-): Promise<Result[]> {
-  const results: Result[] = [];
-  for (let start = 0; start < items.length; start += width) {
-    results.push(...(await Promise.all(items.slice(start, start + width).map(task))));
-  }
-  return results;
-}

@@ -17,7 +17,7 @@ function collector(): Collect {
 }
 
 /**
- * Keeps short-lived garbage to a fixed size. Node 24 and later let it reach 200 MB, and the flag that limits it is
+ * Keeps short-lived garbage to a fixed size. Node lets it reach 200 MB, and the flag that limits it is
  * only read at the start.
  */
 export function noteGarbage(bytes: number): void {

@@ -2,8 +2,11 @@
 export class Recent<Value> {
   private latest: { value: Promise<Value>; at: number } | undefined;
   private fetching: Promise<Value> | undefined;
+  private readonly fetch: () => Promise<Value>;
 
-  constructor(private readonly fetch: () => Promise<Value>) {}
+  constructor(fetch: () => Promise<Value>) {
+    this.fetch = fetch;
+  }
 
   /** Until `usableMs`, a value past `freshMs` is still given while the next is fetched. */
   get(freshMs: number, usableMs = freshMs): Promise<Value> {

@@ -13,14 +13,12 @@ export class HandlerCall {
   /** Resolves only when the handler has ended. */
   readonly ended: Promise<void>;
   private readonly timeout: NodeJS.Timeout;
-  private resolve: (thrown: Thrown) => void = () => {};
+  private readonly resolve: (thrown: Thrown) => void;
+  readonly job: RunningJob;
 
-  constructor(
-    readonly job: RunningJob,
-    handler: (job: RunningJob) => unknown,
-    timeoutMs: number,
-  ) {
-    this.result = new Promise((resolve) => (this.resolve = resolve));
+  constructor(job: RunningJob, handler: (job: RunningJob) => unknown, timeoutMs: number) {
+    this.job = job;
+    ({ promise: this.result, resolve: this.resolve } = Promise.withResolvers<Thrown>());
     this.timeout = setTimeout(() => this.stop('timeout'), Math.min(timeoutMs, LONGEST_TIMER_MS));
     this.ended = this.run(handler);
   }

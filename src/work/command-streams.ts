@@ -15,14 +15,13 @@ type Sink = (chunk: Buffer, onWritten?: () => void) => void;
 class Relay {
   private readonly fd: number;
   private readonly reader: Socket;
+  private readonly sink: Sink;
 
-  constructor(
-    path: string,
-    private readonly sink: Sink,
-  ) {
+  constructor(path: string, sink: Sink) {
+    this.sink = sink;
     this.fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
     this.reader = new Socket({ fd: this.fd, writable: false });
-    this.reader.on('data', (chunk) => {
+    this.reader.on('data', (chunk: Buffer) => {
       this.reader.pause();
       sink(chunk, () => this.reader.resume());
     });

@@ -20,8 +20,10 @@ export class Completions {
   private confirming: Promise<void> | undefined;
   private mayBeLost = false;
   private givenUp = false;
+  private readonly broker: Broker;
 
-  constructor(private readonly broker: Broker) {
+  constructor(broker: Broker) {
+    this.broker = broker;
     broker.on('down', () => (this.mayBeLost = true));
   }
 

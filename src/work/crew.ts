@@ -13,11 +13,12 @@ export class Crew {
   private readonly free: Slot[];
   private readonly puller: Puller;
   private readonly changed = new Wakeup();
+  private readonly parts: SlotParts;
+  private readonly slots: Slot[];
 
-  constructor(
-    private readonly parts: SlotParts,
-    private readonly slots: Slot[],
-  ) {
+  constructor(parts: SlotParts, slots: Slot[]) {
+    this.parts = parts;
+    this.slots = slots;
     this.free = slots.toReversed();
     this.puller = new Puller(parts.broker, parts.pinning.stream, (delivery, pulledAt) =>
       this.start(delivery, pulledAt),

@@ -14,8 +14,10 @@ const CREATED_KNOWN_FOR_MS = 100;
 export class FirstRuns {
   private readonly runs: Runs;
   private readonly created = new Map<Priority, Recent<string>>();
+  private readonly broker: Broker;
 
-  constructor(private readonly broker: Broker) {
+  constructor(broker: Broker) {
+    this.broker = broker;
     this.runs = new Runs(broker);
   }
 

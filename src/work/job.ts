@@ -36,7 +36,11 @@ export class CannotStartError extends Error {}
 
 /** What is known of a command that failed. It travels as the `cause` of the handler's error. */
 export class CommandExit {
-  constructor(readonly facts: Pick<Failure, 'exitCode' | 'signal' | 'stderr'>) {}
+  readonly facts: Pick<Failure, 'exitCode' | 'signal' | 'stderr'>;
+
+  constructor(facts: Pick<Failure, 'exitCode' | 'signal' | 'stderr'>) {
+    this.facts = facts;
+  }
 }
 
 export type StopReason = 'timeout' | 'lost' | 'handed-back';
@@ -54,13 +58,14 @@ export class RunningJob implements Job {
   stoppedBy: StopReason | undefined;
   // Made on first use, since it costs more than the rest of a short job.
   private controller: AbortController | undefined;
+  readonly bytes: JobBytes;
+  readonly attempt: number;
+  readonly slot: number;
 
-  constructor(
-    ref: JobRef,
-    readonly bytes: JobBytes,
-    readonly attempt: number,
-    readonly slot: number,
-  ) {
+  constructor(ref: JobRef, bytes: JobBytes, attempt: number, slot: number) {
+    this.bytes = bytes;
+    this.attempt = attempt;
+    this.slot = slot;
     this.id = ref.id;
     this.stream = ref.stream;
     this.priority = ref.priority;

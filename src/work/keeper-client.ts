@@ -18,9 +18,9 @@ export class Keeper {
   private isGone = false;
 
   constructor(data: KeeperData, events: KeeperEvents) {
-    this.thread = new Thread(new URL('keeper.js', import.meta.url), { workerData: data, execArgv: [] });
+    this.thread = new Thread(`${import.meta.dirname}/keeper.js`, { workerData: data, execArgv: [] });
     this.ready = once(this.thread, 'message');
-    this.thread.on('error', (error) => events.failed(error));
+    this.thread.on('error', (error: Error) => events.failed(error));
     this.thread.on('message', (message: FromKeeper) => {
       if (message.kind === 'answer') this.answers.get(message.slot)?.(message.hold);
       else if (message.kind === 'lost') events.lost(message.slot, message.reply);

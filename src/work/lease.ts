@@ -33,11 +33,12 @@ export class Lease {
   private delivery: number;
   private recorded = false;
   private ended: Run | undefined;
+  private readonly parts: LeaseParts;
+  readonly held: Held;
 
-  constructor(
-    private readonly parts: LeaseParts,
-    readonly held: Held,
-  ) {
+  constructor(parts: LeaseParts, held: Held) {
+    this.parts = parts;
+    this.held = held;
     this.delivery = deliveriesOf(held);
   }
 

@@ -12,14 +12,22 @@ export class Pinning {
   /** Why this machine must take no job, if the stream requires more than it has. */
   shortfall: string | undefined;
   private clockOffsetMs = 0;
+  private readonly broker: Broker;
+  private readonly revisions: Revisions;
+  readonly stream: string;
+  private readonly has: Record<string, number>;
 
   private constructor(
-    private readonly broker: Broker,
-    private readonly revisions: Revisions,
-    readonly stream: string,
-    private readonly has: Record<string, number>,
+    broker: Broker,
+    revisions: Revisions,
+    stream: string,
+    has: Record<string, number>,
     farm: ActiveFarm,
   ) {
+    this.broker = broker;
+    this.revisions = revisions;
+    this.stream = stream;
+    this.has = has;
     this.settings = settingsOf(farm, stream);
     this.rules = farm.rules;
   }

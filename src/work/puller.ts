@@ -27,12 +27,12 @@ export class Puller {
   private pulls = 0;
   /** How often the bell has rung. */
   rings = 0;
+  private readonly broker: Broker;
+  private readonly onJob: (delivery: Delivery, pulledAt: number) => void;
 
-  constructor(
-    private readonly broker: Broker,
-    stream: string,
-    private readonly onJob: (delivery: Delivery, pulledAt: number) => void,
-  ) {
+  constructor(broker: Broker, stream: string, onJob: (delivery: Delivery, pulledAt: number) => void) {
+    this.broker = broker;
+    this.onJob = onJob;
     this.source = broker.names.tierStream(stream);
   }
 

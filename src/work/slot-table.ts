@@ -32,8 +32,10 @@ export interface SlotMemory {
 export class SlotTable {
   readonly size: number;
   private readonly texts: Buffer;
+  readonly memory: SlotMemory;
 
-  constructor(readonly memory: SlotMemory) {
+  constructor(memory: SlotMemory) {
+    this.memory = memory;
     this.size = memory.words.length / 2;
     this.texts = Buffer.from(memory.texts.buffer);
   }

@@ -46,11 +46,13 @@ export class Slot {
   private running: { call: HandlerCall; reply: string } | undefined;
   private handingBack = false;
   private readonly handedBack = new Wakeup();
+  private readonly parts: SlotParts;
+  private readonly index: number;
 
-  constructor(
-    private readonly parts: SlotParts,
-    private readonly index: number,
-  ) {}
+  constructor(parts: SlotParts, index: number) {
+    this.parts = parts;
+    this.index = index;
+  }
 
   /** Stops the job because it was cancelled or is another worker's now. */
   lost(reply: string): void {

@@ -52,12 +52,12 @@ class PinnedWorker implements Worker {
   private readonly stopping = new AbortController();
   private readonly log: Log;
   private failure: Error | undefined;
+  private readonly broker: Broker;
+  private readonly pinning: Pinning;
 
-  constructor(
-    private readonly broker: Broker,
-    private readonly pinning: Pinning,
-    options: Options,
-  ) {
+  constructor(broker: Broker, pinning: Pinning, options: Options) {
+    this.broker = broker;
+    this.pinning = pinning;
     const { stream, concurrency = 1, log } = options;
     const table = SlotTable.withSlots(concurrency);
     this.log = log ?? NO_LOG;
@@ -109,7 +109,11 @@ class PinnedWorker implements Worker {
     const following = repeat(
       { what: 'read the rules', everyMs: 2000, signal, log: this.log, broker: this.broker },
       () => this.followRules(),
-    );
+    ).catch((error: Error) => {
+      // Running jobs still finish: their acks mean the same in any layout.
+      this.failure ??= error;
+      void this.close();
+    });
     await this.crew.run(signal);
     await Promise.all([this.completions.flush(), following]);
     await Promise.all([this.keeper.stop(), this.broker.close()]);

@@ -103,3 +103,11 @@ test('the library loads no HTTP, metrics or dashboard code', () => {
   const packages = [...new Set(imports)].filter((name) => !name.startsWith('node:') || name.includes('http')).sort();
   expect(packages).toEqual(['@nats-io/jetstream', '@nats-io/transport-node', 'fastest-levenshtein', 'json-logic-js']);
 });
+
+test.each(['dist/cli.cjs', 'scripts/setup.js'])('%s gives an older Node one line', async (file) => {
+  const pretend = `data:text/javascript,Object.defineProperty(process.versions, 'node', { value: '24.1.0' })`;
+  expect(await run(process.execPath, ['--import', pretend, file])).toMatchObject({
+    code: 1,
+    output: 'render-router needs Node 26 or later, and this is Node 24.1.0.\n',
+  });
+});

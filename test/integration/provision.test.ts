@@ -83,12 +83,12 @@ test('more replicas than the broker can give, or a bad file, stop the start', as
 test('an older broker is refused', async () => {
   // Only the greeting matters, and no old nats-server can be had everywhere.
   const greeter = createServer((socket) => {
-    socket.on('error', () => {}).write('INFO {"version":"2.9.10","headers":true,"max_payload":1024}\r\n');
+    socket.on('error', () => {}).write('INFO {"version":"2.14.3","headers":true,"max_payload":1024}\r\n');
     socket.on('data', () => socket.write('PONG\r\n'));
   });
   const port = await freePort();
   greeter.listen(port, '127.0.0.1');
   onTestFinished(() => void greeter.close());
   const { code, stderr } = await cli(['serve', '--server', `127.0.0.1:${port}`, '--http', '127.0.0.1:0']);
-  expect([code, stderr]).toEqual([1, expect.stringMatching(/nats-server 2\.9\.10\. Upgrade it to 2\.14 or later/)]);
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/nats-server 2\.14\.3\. Upgrade it to 2\.15 or later/)]);
 });

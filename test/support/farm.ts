@@ -10,7 +10,7 @@ import {
   type NatsConnection,
 } from 'nats';
 import { NatsServer, startCluster } from './nats-server.ts';
-import { CLI, cli, Process, until } from './process.ts';
+import { CLI, Process, run, until } from './process.ts';
 
 export const SHIPPED_ROUTES = readFileSync('routes.yaml', 'utf8');
 export const TIER_STREAMS = ['render-thumbnails', 'render-print', 'render-gpu-xl'];
@@ -77,6 +77,8 @@ export class TestFarm {
   nc!: NatsConnection;
   jsm!: JetStreamManager;
   readonly processes: Process[] = [];
+  /** The build that the next command runs. */
+  program = CLI;
 
   async open({ routes = SHIPPED_ROUTES, config = '', cluster = false, client }: FarmOptions = {}) {
     this.writeRoutes(routes);
@@ -121,7 +123,11 @@ export class TestFarm {
 
   spawnRouter(...args: string[]) {
     return this.own(
-      new RouterProcess(process.execPath, [CLI, 'serve', '--http', '127.0.0.1:0', ...args], this.processOptions),
+      new RouterProcess(
+        process.execPath,
+        [this.program, 'serve', '--http', '127.0.0.1:0', ...args],
+        this.processOptions,
+      ),
     );
   }
 
@@ -130,11 +136,11 @@ export class TestFarm {
   }
 
   spawn(...args: string[]) {
-    return this.own(new Process(process.execPath, [CLI, ...args], this.processOptions));
+    return this.own(new Process(process.execPath, [this.program, ...args], this.processOptions));
   }
 
   cli(args: string[], input?: string | Uint8Array) {
-    return cli(args, { ...this.processOptions, input: input ?? '' });
+    return run(process.execPath, [this.program, ...args], { ...this.processOptions, input: input ?? '' });
   }
 
   async restartBroker(signal?: NodeJS.Signals) {

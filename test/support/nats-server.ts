@@ -6,11 +6,12 @@ import { freePort, Process } from './process.ts';
 export class NatsServer {
   process!: Process;
   port = -1;
+  readonly directory: string;
+  config: string;
 
-  constructor(
-    readonly directory: string,
-    public config = '',
-  ) {
+  constructor(directory: string, config = '') {
+    this.directory = directory;
+    this.config = config;
     mkdirSync(directory, { recursive: true });
   }
 

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { sourceAt, withValue } from '../../../src/job/json-text.ts';
 
@@ -10,8 +10,8 @@ test('setting a value leaves every other character', () => {
   expect(sourceAt(text, ['fps'])).toBe('24.0');
 });
 
-test('it finds and sets the members that JSON.parse sees', () => {
-  fc.assert(
+test('it finds and sets the members that JSON.parse sees', async () => {
+  await fc.assert(
     fc.property(fc.dictionary(fc.string(), fc.jsonValue()), fc.string(), fc.nat(2), (object, key, indent) => {
       const text = JSON.stringify(object, null, indent);
       for (const [name, value] of Object.entries(JSON.parse(text)))

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { Histogram as Reference, Registry } from 'prom-client';
 import { expect, test } from 'vitest';
 import { Histogram } from '../../../src/metrics/histogram.ts';

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import jsonLogic from 'json-logic-js';
 import { describe, expect, test } from 'vitest';
 import { compileCondition } from '../../../src/rules/condition.ts';
@@ -98,9 +98,9 @@ test.each<[string, object]>([
   expect(routerFor(withCondition(when))({ tier: 'gpu', ...job }).to).toBe('matched');
 });
 
-test('LIKE agrees with a regular expression, and ends on text that makes one backtrack', () => {
+test('LIKE agrees with a regular expression, and ends on text that makes one backtrack', async () => {
   const text = (...units: string[]) => fc.string({ unit: fc.constantFrom(...units), maxLength: 8 });
-  fc.assert(
+  await fc.assert(
     fc.property(text('a', 'b', '😀', '\n'), text('a', 'b', '😀', '%', '_'), (subject, pattern) => {
       expect(like(subject, pattern)).toBe(
         new RegExp(`^${pattern.replaceAll('%', '.*').replaceAll('_', '.')}$`, 'su').test(subject),
@@ -111,7 +111,7 @@ test('LIKE agrees with a regular expression, and ends on text that makes one bac
   expect(like('a'.repeat(200_000), `${'%a'.repeat(100)}b`)).toBe(false);
 });
 
-test("where its fields are present, an accepted rule gives json-logic-js's answer", () => {
+test("where its fields are present, an accepted rule gives json-logic-js's answer", async () => {
   const operation = (operators: string[], ...args: fc.Arbitrary<unknown>[]) =>
     fc.tuple(fc.constantFrom(...operators), fc.tuple(...args)).map(([operator, list]) => ({ [operator]: list }));
   const small = fc.integer({ min: -2, max: 3 });
@@ -136,7 +136,7 @@ test("where its fields are present, an accepted rule gives json-logic-js's answe
     ),
   }));
   let accepted = 0;
-  fc.assert(
+  await fc.assert(
     fc.property(rule, fc.record({ n: small, s: word, b: fc.boolean(), l: fc.array(word) }), (when, facts) => {
       const result = evaluate(when, typesOf(facts), facts);
       if (typeof result !== 'boolean') return;

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { SHIPPED_ROUTES } from '../../support/farm.ts';
 import { outsideData } from '../../support/fixture.ts';
@@ -89,13 +89,13 @@ test('fields are read from their sources as their types', () => {
   expect(read(job, { 'x-paused': 'yes' }).facts.paused).toBe(true);
 });
 
-test('no bytes make the decision throw, and a detail is always one short line', () => {
+test('no bytes make the decision throw, and a detail is always one short line', async () => {
   const jobs = fc.oneof(
     fc.uint8Array(),
     fc.json(),
     fc.record({ tier: fc.jsonValue(), id: fc.jsonValue(), vram_gb: fc.jsonValue() }),
   );
-  fc.assert(
+  await fc.assert(
     fc.property(jobs, fc.dictionary(fc.string(), fc.string({ unit: 'binary' })), (job, headers) => {
       expect(route(job, headers).detail ?? '').toMatch(/^[^\p{Cc}]{0,1000}$/u);
     }),
