@@ -17,6 +17,9 @@ COPY --from=build /build/dist /app/dist
 # Mount a folder with your own routes.yaml here. A mount of the file alone would miss editors' renames.
 COPY routes.yaml /etc/render-router/
 WORKDIR /etc/render-router
+# The index of jobs. With no volume here, it is kept in memory.
+ENV XDG_CACHE_HOME=/var/cache
+RUN install -d -o 10001 -g 10001 /var/cache/render-router
 USER 10001:10001
 EXPOSE 9464
 HEALTHCHECK --interval=10s --timeout=3s --start-period=10s \

@@ -12,7 +12,7 @@ const build = (options) =>
   esbuild.build({ bundle: true, platform: 'node', target: 'node26', logLevel: 'warning', ...options });
 
 await build({
-  entryPoints: { index: 'src/index.ts', keeper: 'src/work/keeper.ts' },
+  entryPoints: { index: 'src/index.ts', keeper: 'src/work/keeper.ts', 'index-thread': 'src/records/index-thread.ts' },
   outdir: 'dist',
   format: 'esm',
   splitting: true,
@@ -20,7 +20,7 @@ await build({
 });
 
 await build({
-  entryPoints: ['index.html', 'page.css', 'page.ts'].map((file) => `src/status/page/${file}`),
+  entryPoints: ['index.html', 'page.css', 'page.ts'].map((file) => `src/console/${file}`),
   outdir: 'dist/page',
   format: 'esm',
   platform: 'browser',

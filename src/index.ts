@@ -1,8 +1,9 @@
-export type { BrokerOptions } from './broker/options.ts';
+export type { BrokerOptions } from './nats/options.ts';
 export { FarmError, UnreachableError, UsageError } from './job/errors.ts';
 export type { Ending, JobEvent } from './job/events.ts';
 export type { Log } from './job/log.ts';
 export type { Priority } from './job/priority.ts';
+export type { JobState } from './job/record.ts';
 export type { Reason } from './job/reasons.ts';
 export { type JobInput, JobRefusedError, type Placement, type SubmitOptions } from './submit/draft.ts';
 export type { Receipt } from './submit/receipt.ts';

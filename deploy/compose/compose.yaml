@@ -9,7 +9,7 @@ x-router: &router
   security_opt: [no-new-privileges:true]
   stop_grace_period: 20s
   depends_on: [nats]
-  volumes: [./config:/etc/render-router:ro]
+  volumes: [./config:/etc/render-router:ro, index:/var/cache/render-router]
   environment:
     NATS_URL: nats://nats:4222
     NATS_USER: render-router
@@ -63,6 +63,7 @@ services:
       - grafana:/var/lib/grafana
 
 volumes:
+  index:
   nats:
   prometheus:
   grafana:

@@ -50,7 +50,10 @@ spec:
             # No subPath: such a mount never sees an edit.
             - { name: routes, mountPath: /etc/render-router, readOnly: true }
             - { name: ca, mountPath: /etc/nats-ca, readOnly: true }
+            - { name: index, mountPath: /var/cache/render-router }
       volumes:
+        - name: index
+          emptyDir: {}
         - name: routes
           configMap: { name: render-routes }
         - name: ca

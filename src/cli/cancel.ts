@@ -1,5 +1,5 @@
-import { Revisions } from '../broker/revisions.ts';
-import { type Cancellation, cancelJobs } from '../supervise/cancel.ts';
+import { cancel } from '../operations/cancel.ts';
+import type { Cancellation } from '../records/cancel.ts';
 import { brokerCommand } from './options.ts';
 import { answer } from './output.ts';
 import { withBroker } from './with-broker.ts';
@@ -13,7 +13,7 @@ export const command = brokerCommand('cancel', 'remove waiting jobs, and stop ru
   .argument('<ids...>')
   .action((ids, options) =>
     withBroker(options, 'operator', async (broker) => {
-      const jobs = await cancelJobs(broker, new Revisions(broker), ids);
+      const jobs = await cancel(broker, ids);
       answer(
         options,
         { jobs },

@@ -1,6 +1,6 @@
 import { checkRoutes, readRoutesFile } from '../config/load.ts';
 import { formatProblem } from '../config/problems.ts';
-import { count } from '../job/text.ts';
+import { count } from '../text/text.ts';
 import { localCommand, routesOption } from './options.ts';
 import { answer } from './output.ts';
 

@@ -1,7 +1,7 @@
-import { withEnvironment } from '../broker/options.ts';
+import { withEnvironment } from '../nats/options.ts';
 import { loadFarm } from '../config/load.ts';
-import { count, grouped } from '../job/text.ts';
-import { type Preview, preview } from '../route/preview.ts';
+import { count, grouped } from '../text/text.ts';
+import { type Preview, preview } from '../operations/diff.ts';
 import { brokerCommand, routesOption, wholeNumber } from './options.ts';
 import { answer } from './output.ts';
 import { progressBar } from './progress-bar.ts';

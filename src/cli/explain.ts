@@ -1,7 +1,7 @@
 import { loadFarm } from '../config/load.ts';
 import { checkedHeaderLine, headerBlock } from '../job/headers.ts';
 import { Refusal } from '../job/reasons.ts';
-import { decodeText } from '../job/text.ts';
+import { decodeText } from '../text/text.ts';
 import { describeFact, Rules } from '../rules/decide.ts';
 import { routesTried } from '../rules/explain.ts';
 import { splitJobs } from '../submit/batch-file.ts';

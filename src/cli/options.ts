@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError, Option } from '@commander-js/extra-typings';
-import { DEFAULT_SERVER } from '../broker/options.ts';
+import { DEFAULT_SERVER } from '../nats/options.ts';
 
 export const routesOption = new Option('--routes <file>', 'the routes file').default('./routes.yaml');
 

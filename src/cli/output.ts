@@ -1,5 +1,5 @@
 import { FarmError, messageOf, UnreachableError, UsageError } from '../job/errors.ts';
-import { printable } from '../job/text.ts';
+import { printable } from '../text/text.ts';
 
 export const EXIT = { fine: 0, no: 1, usage: 2, unreachable: 3 } as const;
 

@@ -1,4 +1,4 @@
-import { pauseStream } from '../supervise/pause.ts';
+import { pauseStream } from '../farm/gate.ts';
 import { brokerCommand } from './options.ts';
 import { answer } from './output.ts';
 import { withStream } from './with-stream.ts';

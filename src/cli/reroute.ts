@@ -1,6 +1,6 @@
-import { carryOut, requireRouter, type MoveTally } from '../broker/orders.ts';
+import { carryOut, requireRouter, type MoveTally } from '../records/orders.ts';
 import { isReason } from '../job/reasons.ts';
-import { count } from '../job/text.ts';
+import { count } from '../text/text.ts';
 import { brokerCommand } from './options.ts';
 import { answer } from './output.ts';
 import { progressBar } from './progress-bar.ts';

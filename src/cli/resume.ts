@@ -1,4 +1,4 @@
-import { resumeStream } from '../supervise/pause.ts';
+import { resumeStream } from '../farm/gate.ts';
 import { brokerCommand } from './options.ts';
 import { answer } from './output.ts';
 import { withStream } from './with-stream.ts';
@@ -7,8 +7,8 @@ export const command = brokerCommand('resume', 'end a pause')
   .argument('<stream>')
   .action((stream, options) =>
     withStream(options, stream, async (broker) => {
-      const resumed = await resumeStream(broker, stream);
-      const busy = `The router is still moving jobs out of ${stream}. Resume it when that is done.`;
-      answer(options, { stream, paused: !resumed }, () => (resumed ? `${stream} is resumed.` : busy), resumed);
+      const isOpen = await resumeStream(broker, stream);
+      const when = isOpen ? '' : ' Its jobs start once the router has finished moving some of them.';
+      answer(options, { stream, paused: false }, () => `${stream} is resumed.${when}`);
     }),
   );

@@ -1,12 +1,13 @@
-import { withEnvironment } from '../broker/options.ts';
 import { checkRoutes, farmOf, readRoutesFile } from '../config/load.ts';
 import { formatProblem } from '../config/problems.ts';
 import { startEmbeddedBroker } from '../embedded/broker.ts';
 import { UnreachableError, UsageError } from '../job/errors.ts';
 import { Names } from '../job/names.ts';
+import { withEnvironment } from '../nats/options.ts';
 import type { Farm } from '../rules/farm.ts';
 import { createLog } from '../service/logger.ts';
 import { serve } from '../service/serve.ts';
+import { cacheDirectory } from '../system/cache.ts';
 import { brokerCommand, httpOption, routesOption, wholeNumber } from './options.ts';
 import { stopSignal } from './signals.ts';
 
@@ -25,6 +26,7 @@ function firstSteps(farm: Farm, server: string): string {
 export const command = brokerCommand('serve', 'run the router')
   .addOption(routesOption)
   .addOption(httpOption(9464))
+  .option('--cache-dir <dir>', 'where the index of jobs is kept; safe to delete (default: ~/.cache/render-router)')
   .option('--embedded', 'run a local nats-server too')
   .option('--port <port>', "the embedded broker's port; 0 picks a free one (default: 4222)", wholeNumber(0, 65_535))
   .option('--data <dir>', "the embedded broker's data (default: ./render-router-data)")
@@ -47,6 +49,7 @@ export const command = brokerCommand('serve', 'run the router')
       broker: { ...options, ...(embedded && { server: embedded.url }) },
       routes: { file: options.routes, bytes, farm },
       http: options.http,
+      cacheDirectory: options.cacheDir ?? cacheDirectory(),
       log,
       signal: AbortSignal.any([stopping, brokerEnded.signal]),
       onReady: (http, server) => log.info({ http, server }, firstSteps(farm, server)),

@@ -1,6 +1,6 @@
-import { explained } from '../broker/errors.ts';
-import { readStatus } from '../monitor/read-status.ts';
-import { statusText } from '../status/text.ts';
+import { explained } from '../nats/errors.ts';
+import { readStatus } from '../observe/read-status.ts';
+import { statusText } from './status-text.ts';
 import { sleep } from '../system/async.ts';
 import { brokerCommand } from './options.ts';
 import { answer, EXIT, reportFailure } from './output.ts';

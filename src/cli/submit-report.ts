@@ -1,5 +1,5 @@
 import { UnreachableError } from '../job/errors.ts';
-import { count, grouped } from '../job/text.ts';
+import { count, grouped } from '../text/text.ts';
 import { JobRefusedError, type Placement } from '../submit/draft.ts';
 import type { Receipt } from '../submit/receipt.ts';
 import type { JobEnd } from '../submit/wait.ts';
@@ -25,9 +25,10 @@ function acceptedOf(entries: Entry[]): Accepted[] {
   return entries.flatMap(({ result }) => (result instanceof Error ? [] : result));
 }
 
-function receiptLine({ id, stream, priority, duplicate }: Accepted, { dryRun }: Options): string {
-  const what = dryRun ? 'would go to' : duplicate ? 'is a duplicate of a job already accepted for' : 'accepted for';
-  return `${id} ${what} ${stream} (${priority})${duplicate ? ', which may have ended. --again sends it anew.' : ''}`;
+function receiptLine({ id, stream, priority, duplicate, state, warning }: Accepted, { dryRun }: Options): string {
+  if (!duplicate) return `${id} ${dryRun ? 'would go to' : 'accepted for'} ${stream} (${priority})`;
+  const notes = `${state ? `, which is ${state}` : ''}${warning ? `; ${warning}` : ''}`;
+  return `${id} is a duplicate of a job already accepted for ${stream} (${priority})${notes}`;
 }
 
 function jsonLine({ file, line, result }: Entry): string {
@@ -66,7 +67,7 @@ export function reportReceipts(entries: Entry[], options: Options): void {
   warn(problemLines(entries).join('\n'));
   if (accepted.length === 0 || options.dryRun) return;
   warn(
-    `${count(refused, 'job')} of ${entries.length} not accepted. Mend them and submit again: the others will count as duplicates.`,
+    `${count(refused, 'job')} of ${entries.length} not accepted. Mend them, and submit only those: a job that has ended would run again.`,
   );
 }
 

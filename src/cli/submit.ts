@@ -1,6 +1,6 @@
-import { explained } from '../broker/errors.ts';
+import { explained } from '../nats/errors.ts';
 import { FarmError, UsageError } from '../job/errors.ts';
-import { decodeText } from '../job/text.ts';
+import { decodeText } from '../text/text.ts';
 import { isJsonType } from '../rules/content.ts';
 import { splitJobs } from '../submit/batch-file.ts';
 import type { JobInput } from '../submit/draft.ts';
@@ -46,6 +46,7 @@ export const command = brokerCommand('submit', 'check jobs against the active ru
   .option('--wait', 'follow the jobs to their ends; exit 1 unless all are done')
   .option('--dry-run', 'check the jobs, and send nothing')
   .option('--again', 'send a job as a new one even if the same was just sent')
+  .option('--key <text>', "for a scheduler's retries: store each job once under this key, whatever became of it")
   .action(async (files, options) => {
     if (options.wait && options.dryRun) throw new UsageError('--dry-run sends nothing to wait for.');
     const headers = Object.fromEntries(options.header ?? []);
@@ -55,7 +56,7 @@ export const command = brokerCommand('submit', 'check jobs against the active ru
     await withBroker(options, 'submitter', async (broker) => {
       const submitter = new FarmSubmitter(broker);
       await submitter.ready();
-      const how = { tier: options.tier, priority: options.priority, again: options.again, headers };
+      const how = { tier: options.tier, priority: options.priority, again: options.again, key: options.key, headers };
       const jobs = inputs.map(({ job }) => job);
       const sent = options.dryRun ? [] : await submitter.submitAll(jobs, how);
       const results: Result[] = options.dryRun

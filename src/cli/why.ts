@@ -1,5 +1,6 @@
-import { count } from '../job/text.ts';
-import { type Whereabouts, why } from '../monitor/why.ts';
+import type { JobView } from '../operations/view.ts';
+import { type Whereabouts, why } from '../operations/why.ts';
+import { count } from '../text/text.ts';
 import { brokerCommand } from './options.ts';
 import { answer } from './output.ts';
 import { withBroker } from './with-broker.ts';
@@ -7,11 +8,12 @@ import { withBroker } from './with-broker.ts';
 function headline({ state, stream, priority, host, attempt, reason }: Whereabouts): string {
   if (state === 'not-routed') return `not yet routed${stream ? `, and bound for ${stream}` : ''}`;
   if (state === 'dead') return `dead${reason ? ` (${reason})` : ''}${stream ? `, from ${stream}` : ''}`;
+  if (state === 'lost') return `lost${stream ? ` from ${stream}` : ''}`;
   const where = stream ? ` in ${stream}${priority ? ` (${priority})` : ''}` : '';
   return `${state}${where}${state === 'running' && host ? ` on ${host}, attempt ${attempt}` : ''}`;
 }
 
-function describe(job: Whereabouts & { others: Whereabouts[] }): string {
+function describe(job: Whereabouts & { others: JobView[] }): string {
   const { id, acceptedAt, route, revision, ahead, waitingFor, detail, history = [], others } = job;
   const lines = [
     detail,

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
-import { type Broker, connectBroker } from '../broker/connect.ts';
-import { explained } from '../broker/errors.ts';
-import { readLayout } from '../broker/layout.ts';
-import type { BrokerOptions } from '../broker/options.ts';
+import { type Broker, connectBroker } from '../farm/broker.ts';
+import { explained } from '../nats/errors.ts';
+import { readLayout } from '../farm/layout.ts';
+import type { BrokerOptions } from '../nats/options.ts';
 import type { Role } from '../job/names.ts';
 
 /** Runs a command on a connection. A refused permission ends it at once, where it would otherwise time out. */

@@ -1,7 +1,6 @@
-import type { Broker } from '../broker/connect.ts';
-import type { BrokerOptions } from '../broker/options.ts';
-import { settingsOf } from '../broker/pool.ts';
-import { Revisions } from '../broker/revisions.ts';
+import type { Broker } from '../farm/broker.ts';
+import { settingsOf } from '../farm/pool.ts';
+import type { BrokerOptions } from '../nats/options.ts';
 import { withBroker } from './with-broker.ts';
 
 /** Runs an operator's command on a stream, or fails with the streams that the farm has. */
@@ -11,7 +10,7 @@ export function withStream(
   task: (broker: Broker) => Promise<void>,
 ): Promise<void> {
   return withBroker(options, 'operator', async (broker) => {
-    settingsOf(await new Revisions(broker).active(), stream);
+    settingsOf(await broker.revisions.active(), stream);
     await task(broker);
   });
 }

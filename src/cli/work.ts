@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from '@commander-js/extra-typings';
 import { UsageError } from '../job/errors.ts';
-import { count, parseDecimal, quote } from '../job/text.ts';
+import { count, parseDecimal, quote } from '../text/text.ts';
 import { createLog } from '../service/logger.ts';
 import { commandHandler } from '../work/command.ts';
 import { MAX_CONCURRENCY, startWorker } from '../work/worker.ts';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { duration } from '../job/text.ts';
+import { duration } from '../text/text.ts';
 import type { Farm, Route, StreamSettings } from '../rules/farm.ts';
 
 const span = (ms: number | undefined): string => (ms === undefined ? 'none' : duration(ms / 1000));

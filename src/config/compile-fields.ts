@@ -1,5 +1,5 @@
 import { Refusal } from '../job/reasons.ts';
-import { quote } from '../job/text.ts';
+import { quote } from '../text/text.ts';
 import { BUILT_IN_FIELDS, type Field, type FieldValue, isBuiltInField } from '../rules/farm.ts';
 import { asPriority, asType } from '../rules/fields.ts';
 import { parseSource } from '../rules/source.ts';

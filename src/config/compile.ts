@@ -1,4 +1,4 @@
-import { printable, quote } from '../job/text.ts';
+import { printable, quote } from '../text/text.ts';
 import { compileCondition } from '../rules/condition.ts';
 import type { Condition, Farm, Route, StreamSettings } from '../rules/farm.ts';
 import type { Vocabulary } from '../rules/logic-scope.ts';

@@ -1,4 +1,4 @@
-import { quote } from '../job/text.ts';
+import { quote } from '../text/text.ts';
 import { holds } from '../rules/evaluate.ts';
 import type { Condition, Farm, Route } from '../rules/farm.ts';
 import { takesTier } from '../rules/route-table.ts';

@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { FarmError, messageOf, UsageError } from '../job/errors.ts';
-import { decodeText } from '../job/text.ts';
+import { decodeText } from '../text/text.ts';
 import type { Farm } from '../rules/farm.ts';
 import { compileFarm } from './compile.ts';
 import { readDraft } from './draft.ts';

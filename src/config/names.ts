@@ -1,7 +1,7 @@
 import { NAME_PATTERN, Names } from '../job/names.ts';
 import { isReason } from '../job/reasons.ts';
-import { didYouMean } from '../job/suggest.ts';
-import { listOf, quote } from '../job/text.ts';
+import { didYouMean } from '../text/suggest.ts';
+import { listOf, quote } from '../text/text.ts';
 import type { Draft } from './draft.ts';
 import type { Path, Problems } from './problems.ts';
 import { NAME_RULE } from './schema.ts';

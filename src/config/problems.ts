@@ -1,4 +1,4 @@
-import { printable } from '../job/text.ts';
+import { printable } from '../text/text.ts';
 
 export type Path = readonly PropertyKey[];
 

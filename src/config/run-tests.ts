@@ -1,6 +1,6 @@
 import { headerBlock, headerLines } from '../job/headers.ts';
 import { REASONS, Refusal } from '../job/reasons.ts';
-import { quote } from '../job/text.ts';
+import { quote } from '../text/text.ts';
 import { destinationOf, Rules } from '../rules/decide.ts';
 import type { Farm } from '../rules/farm.ts';
 import type { Draft } from './draft.ts';

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { DEFAULT_NAMESPACE, NAME_PATTERN } from '../job/names.ts';
-import { didYouMean } from '../job/suggest.ts';
-import { duration as showDuration, listOf, parseDecimal, quote } from '../job/text.ts';
+import { didYouMean } from '../text/suggest.ts';
+import { duration as showDuration, listOf, parseDecimal, quote } from '../text/text.ts';
 import { readDuration, readSize } from './units.ts';
 
 // A file is checked once, so generating a parser for it would cost more than it saves.

@@ -13,7 +13,7 @@ import {
   visit,
 } from 'yaml';
 import { messageOf } from '../job/errors.ts';
-import { quote } from '../job/text.ts';
+import { quote } from '../text/text.ts';
 import type { Path, Problems, Within } from './problems.ts';
 
 const MAX_DEPTH = 100;

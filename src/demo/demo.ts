@@ -5,7 +5,7 @@ import shippedRoutes from '../../routes.yaml';
 import { checkRoutes, farmOf } from '../config/load.ts';
 import { startEmbeddedBroker } from '../embedded/broker.ts';
 import type { Log } from '../job/log.ts';
-import type { Address } from '../service/http.ts';
+import type { Address } from '../http/server.ts';
 import { serve } from '../service/serve.ts';
 import { play } from './play.ts';
 
@@ -30,6 +30,7 @@ export async function demo({ port, http, signal, say }: DemoOptions): Promise<vo
   const onReady = (page: string, server: string): void => {
     say(`The farm is up on ${server}. Watch it at ${page}`);
     playing = play(server, signal, say).finally(() => ended.abort());
+    // It is awaited below.
     playing.catch(() => {});
   };
   const farm = farmOf(checkRoutes(routes.bytes, routes.file));
@@ -37,6 +38,7 @@ export async function demo({ port, http, signal, say }: DemoOptions): Promise<vo
     broker: { server: broker.url },
     routes: { ...routes, farm },
     http,
+    cacheDirectory: folder.path,
     log,
     signal: ended.signal,
     onReady,

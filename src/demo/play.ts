@@ -1,11 +1,10 @@
 import { setTimeout } from 'node:timers/promises';
-import { type Broker, connectBroker } from '../broker/connect.ts';
-import { Revisions } from '../broker/revisions.ts';
-import { editOf } from '../dead-letter/edit.ts';
-import { orderReplay } from '../dead-letter/order-replay.ts';
-import { selectLetters } from '../dead-letter/select.ts';
-import { readStatus } from '../monitor/read-status.ts';
-import type { AlarmName } from '../monitor/status.ts';
+import { type Broker, connectBroker } from '../farm/broker.ts';
+import { readStatus } from '../observe/read-status.ts';
+import type { AlarmName } from '../observe/status.ts';
+import { orderReplay } from '../operations/dead-letters/replay.ts';
+import { selectLetters } from '../operations/dead-letters/select.ts';
+import { editOf } from '../rules/edit.ts';
 import { createSubmitter, type Submitter } from '../submit/submitter.ts';
 import { sleep } from '../system/async.ts';
 import { createWorker, type Worker } from '../work/worker.ts';
@@ -68,7 +67,7 @@ class Play {
     await this.untilAlarm('dead-letters', true);
     await this.pause(3000);
     say('The operator runs: render-router dlq replay --reason unknown-tier --set tier=gpu');
-    const { farm } = (await new Revisions(broker).active()).rules;
+    const { farm } = (await broker.revisions.active()).rules;
     const { created, state } = await broker.jsm.streams.info(broker.names.deadLetters);
     const letters = selectLetters(broker, farm, { reasons: ['unknown-tier'] }, state.last_seq);
     const { destinations } = await orderReplay(broker, letters, {

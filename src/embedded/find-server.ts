@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { mkdir, mkdtempDisposable, rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { isNewEnough, LEAST_SERVER_VERSION } from '../broker/version.ts';
+import { isNewEnough, LEAST_SERVER_VERSION } from '../nats/version.ts';
 import { FarmError, messageOf } from '../job/errors.ts';
 import { cacheDirectory } from '../system/cache.ts';
 import { unpackDebianPackages } from './debian.ts';

@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
-import { FARM_GAUGES, METRICS } from '../metrics/catalog.ts';
-import { ALARM_NAMES, ALARMS } from '../monitor/alarm-catalog.ts';
+import { FARM_GAUGES, METRICS } from '../observe/metric-catalog.ts';
+import { ALARM_NAMES, ALARMS } from '../observe/alarm-catalog.ts';
 
 const STREAM = '{{ $labels.stream }}';
 

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import * as dashboard from '@grafana/grafana-foundation-sdk/dashboard';
-import { FARM_GAUGES as GAUGES, METRICS } from '../metrics/catalog.ts';
+import { FARM_GAUGES as GAUGES, METRICS } from '../observe/metric-catalog.ts';
 import type { Farm, StreamSettings } from '../rules/farm.ts';
 import { chartPanel, DATASOURCE, figurePanel, type Panel } from './panels.ts';
 

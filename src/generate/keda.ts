@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
 import { Names } from '../job/names.ts';
-import { FARM_GAUGES } from '../metrics/catalog.ts';
+import { FARM_GAUGES } from '../observe/metric-catalog.ts';
 import type { Farm } from '../rules/farm.ts';
 
 /** Running and retrying jobs count too: otherwise a pool is scaled away under its last long render. */

@@ -1,3 +1,4 @@
+import { gateKey } from '../farm/gate.ts';
 import { Names, type Role } from '../job/names.ts';
 import type { Farm } from '../rules/farm.ts';
 
@@ -25,8 +26,9 @@ function router(names: Names, tiers: string[]): Grant {
       '$JS.API.INFO',
       '$JS.API.STREAM.NAMES',
       ...api([...READ, 'STREAM.CREATE.%', 'STREAM.UPDATE.%'], all),
-      ...api(['STREAM.PURGE.%'], [names.incoming, names.deadLetters, names.overflow]),
-      ...api(['STREAM.MSG.DELETE.%'], [names.incoming, names.deadLetters, ...tiers]),
+      ...api(READ, [names.ledger]),
+      ...api(['STREAM.PURGE.%'], [names.incoming, names.deadLetters, names.overflow, names.events, names.acks]),
+      ...api(['STREAM.MSG.DELETE.%'], [names.incoming, names.deadLetters, `KV_${names.stateBucket}`, ...tiers]),
       ...api(
         ['CONSUMER.CREATE.%.>', 'CONSUMER.INFO.%.*', 'CONSUMER.MSG.NEXT.%.*'],
         [names.incoming, names.notices, ...tiers],
@@ -43,6 +45,7 @@ function router(names: Names, tiers: string[]): Grant {
       names.workers('*'),
       names.ask('*'),
       names.event('*', '*'),
+      names.record('>'),
     ],
   };
 }
@@ -55,6 +58,7 @@ function submitter(names: Names, { fields }: Farm): Grant {
       names.submit,
       names.ask('pool'),
       names.ask('ends'),
+      names.ask('states'),
       ...api([GET], [`KV_${names.stateBucket}`, ...(hasMessageIds ? [] : [names.incoming])]),
     ],
     subscribe: [names.event('*', '*')],
@@ -69,6 +73,8 @@ function operator(names: Names, tiers: string[]): Grant {
       names.rollCall('workers'),
       names.bell('*'),
       names.event('*', 'cancelled'),
+      names.record('farm'),
+      `$KV.${names.stateBucket}.${gateKey('*')}`,
       `$KV.${names.runsBucket}.>`,
       '$JS.API.INFO',
       '$JS.API.STREAM.NAMES',
@@ -91,6 +97,7 @@ function pool(names: Names, stream: string): Grant {
       ...api([GET], [`KV_${names.stateBucket}`, `KV_${names.runsBucket}`]),
       `$KV.${names.runsBucket}.${stream}.*`,
       names.failures(stream),
+      names.poolRecord(stream),
       names.event(stream, '*'),
       names.workers(stream),
       names.holder(stream, '*'),

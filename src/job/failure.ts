@@ -1,4 +1,4 @@
-import { duration } from './text.ts';
+import { duration } from '../text/text.ts';
 
 /** How one attempt went wrong. */
 export interface Failure {

@@ -1,5 +1,5 @@
 import { UsageError } from './errors.ts';
-import { quote } from './text.ts';
+import { quote } from '../text/text.ts';
 
 /**
  * Header blocks are held as latin1 strings, one character a byte. A submitter's headers thus pass on unchanged
@@ -23,7 +23,12 @@ export const HEADER = {
   lost: 'Render-Lost',
   bodyAt: 'Render-Body-At',
   headersAt: 'Render-Headers-At',
-  replayOf: 'Render-Replay-Of',
+  /** The id that a submission keeps from an earlier one. */
+  keptId: 'Render-Replay-Of',
+  /** The ticket of the dead job that a submission replays. */
+  replays: 'Render-Replays',
+  digest: 'Render-Digest',
+  expectedLast: 'Nats-Expected-Last-Sequence',
 } as const;
 
 const PREAMBLE = 'NATS/1.0\r\n';

@@ -1,5 +1,5 @@
 import { HEADER, headerValue } from './headers.ts';
-import { digitsAt } from './text.ts';
+import { digitsAt } from '../text/text.ts';
 
 /** A job as a submitter sent it. */
 export interface JobBytes {
@@ -35,7 +35,7 @@ export function jobIdOf(message: StoredMessage): string {
   return headerValue(message.header, HEADER.jobId) ?? stampOf(message);
 }
 
-export function journalSeqOf(ticket: string): number {
+export function incomingSeqOf(ticket: string): number {
   return Number.parseInt(ticket, 10);
 }
 

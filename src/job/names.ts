@@ -11,8 +11,11 @@ export class Names {
   readonly incoming: string;
   readonly deadLetters: string;
   readonly overflow: string;
-  readonly ledger: string;
+  readonly events: string;
+  readonly acks: string;
   readonly notices: string;
+  /** Only layout 1 wrote this one. */
+  readonly ledger: string;
   readonly stateBucket: string;
   readonly runsBucket: string;
   readonly submit: string;
@@ -25,8 +28,11 @@ export class Names {
     this.incoming = `${namespace}-incoming`;
     this.deadLetters = `${namespace}-dead-letter`;
     this.overflow = `${namespace}-overflow`;
-    this.ledger = `${namespace}-ledger`;
+    // No name in routes.yaml starts with an underscore, so no farm has a stream that these would clash with.
+    this.events = `_${namespace}-events`;
+    this.acks = `_${namespace}-acks`;
     this.notices = `${namespace}-notices`;
+    this.ledger = `${namespace}-ledger`;
     this.stateBucket = `${namespace}-state`;
     this.runsBucket = `${namespace}-runs`;
     this.submit = `${namespace}.incoming`;
@@ -34,7 +40,7 @@ export class Names {
 
   get systemStreams(): string[] {
     const buckets = [this.stateBucket, this.runsBucket].map((bucket) => `KV_${bucket}`);
-    return [this.incoming, this.deadLetters, this.overflow, this.ledger, this.notices, ...buckets];
+    return [this.incoming, this.deadLetters, this.overflow, this.events, this.acks, this.notices, ...buckets];
   }
 
   /** What the broker calls a tier stream. */
@@ -60,8 +66,14 @@ export class Names {
     return `${this.namespace}.overflow.${key}.${part}`;
   }
 
-  ledgerPage(brokerStream: string): string {
-    return `${this.namespace}.ledger.${brokerStream}`;
+  /** A subject of the events stream: the lead's and the operators', or the one whose messages bear a checkpoint. */
+  record(kind: 'farm' | 'checkpoint' | '>'): string {
+    return `${this.namespace}.record.${kind}`;
+  }
+
+  /** Where a pool's workers record their attempts. */
+  poolRecord(stream: string): string {
+    return `${this.namespace}.record.pool.${stream}`;
   }
 
   /** What the lead router must act on. It waits in a stream until the router has. */
@@ -111,7 +123,7 @@ export class Names {
   }
 
   /** Questions that the lead router answers. */
-  ask(question: 'status' | 'pool' | 'ends' | 'uptime' | '*'): string {
+  ask(question: 'status' | 'pool' | 'ends' | 'states' | 'records' | 'cancel' | 'term' | 'uptime' | '*'): string {
     return `${this.namespace}.ask.${question}`;
   }
 

@@ -1,6 +1,7 @@
-import type { Broker } from '../broker/connect.ts';
-import { activeOf, hashOf, type Head, type Revisions } from '../broker/revisions.ts';
-import { removeTails, tailsOn } from '../broker/tail.ts';
+import type { Broker } from '../farm/broker.ts';
+import { activeOf, hashOf, type Head, type Revisions } from '../farm/revisions.ts';
+import { leaderInfo } from '../nats/stored.ts';
+import { removeTails, tailsOn } from '../nats/tail.ts';
 import type { Farm } from '../rules/farm.ts';
 
 /** Only there does an activation remove the tails: a cluster may confirm a deletion that a cut-off server has not made. */
@@ -13,11 +14,12 @@ export async function isSingleServer(broker: Broker): Promise<boolean> {
  * after receiving a later job sees either the pending rules or the result, so all agree on which rules decide it.
  * On a single server, it can receive such a job only on a new tail, and need not read the head for each batch.
  */
-export async function settlePending(broker: Broker, revisions: Revisions): Promise<Head | undefined> {
+export async function settlePending(broker: Broker): Promise<Head | undefined> {
+  const { revisions } = broker;
   return revisions.update(async (head) => {
     if (head?.pending === undefined) return undefined;
     if (await isSingleServer(broker)) await removeTails(broker, broker.names.incoming);
-    const { created, state } = await broker.jsm.streams.info(broker.names.incoming);
+    const { created, state } = await leaderInfo(broker, broker.names.incoming);
     const previous = activeOf(head);
     const kept = created === head.journal ? head.revisions : [];
     const from = kept.length > 0 ? state.last_seq + 1 : 1;
@@ -38,12 +40,8 @@ export async function settlePending(broker: Broker, revisions: Revisions): Promi
 }
 
 /** Puts `farm` in force, provided that `replacing` is still the number of the active revision. */
-export async function activate(
-  broker: Broker,
-  revisions: Revisions,
-  farm: Farm,
-  replacing: number | undefined,
-): Promise<Head | undefined> {
+export async function activate(broker: Broker, farm: Farm, replacing: number | undefined): Promise<Head | undefined> {
+  const { revisions } = broker;
   // Pending rules stop all routing until they are settled, so a missing permission must show before that.
   if (await isSingleServer(broker)) await tailsOn(broker, broker.names.incoming);
   await revisions.store(farm);
@@ -51,7 +49,7 @@ export async function activate(
     if (head?.pending !== undefined || activeOf(head)?.number !== replacing) return undefined;
     return { journal: '', revisions: [], dropped: {}, ...head, pending: hashOf(farm) };
   });
-  return settlePending(broker, revisions);
+  return settlePending(broker);
 }
 
 /** After the incoming stream was recreated or lost its tail, the newest rules decide everything from `start` on. */

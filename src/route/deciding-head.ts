@@ -1,7 +1,9 @@
-import type { Broker } from '../broker/connect.ts';
-import type { Head, Revisions } from '../broker/revisions.ts';
-import type { Delivery } from '../broker/wire.ts';
+import type { Broker } from '../farm/broker.ts';
+import type { Head } from '../farm/revisions.ts';
+import { leaderInfo } from '../nats/stored.ts';
+import type { Delivery } from '../nats/wire.ts';
 import { isSingleServer, settlePending } from './activation.ts';
+import type { Term } from './term.ts';
 
 /** Well within the time that a standby waits for a silent lead, so a router that has lost the lead finds out. */
 const SERVES_MS = 1000;
@@ -15,10 +17,10 @@ const BACKLOG = 1024;
 export class DecidingHead {
   private known: { head: Head; throughSeq: number; until: number } | undefined;
   private servesWholeTail = false;
-  private readonly parts: { broker: Broker; revisions: Revisions; term: string };
+  private readonly parts: { broker: Broker; term: Term };
   private readonly journal: string;
 
-  constructor(parts: { broker: Broker; revisions: Revisions; term: string }, journal: string) {
+  constructor(parts: { broker: Broker; term: Term }, journal: string) {
     this.parts = parts;
     this.journal = journal;
   }
@@ -39,14 +41,15 @@ export class DecidingHead {
     if (known && last.seq <= known.throughSeq && performance.now() < known.until) return known.head;
     if (this.servesWholeTail || last.pending < BACKLOG) return this.read(last.seq);
     const { broker } = this.parts;
-    return this.read((await broker.jsm.streams.info(broker.names.incoming)).state.last_seq);
+    return this.read((await leaderInfo(broker, broker.names.incoming)).state.last_seq);
   }
 
   private async read(storedThrough: number): Promise<Head> {
-    const { broker, revisions, term } = this.parts;
+    const { broker, term } = this.parts;
     const until = performance.now() + SERVES_MS;
-    const head = await settlePending(broker, revisions);
-    if (head?.lead?.term !== term) throw new Error('Another router leads now.');
+    const head = await settlePending(broker);
+    if (head?.lead?.term !== term.id) throw new Error('Another router leads now.');
+    term.renew(until - SERVES_MS);
     if (head.journal !== this.journal) throw new Error('The incoming stream was recreated.');
     this.known = { head, throughSeq: this.servesWholeTail ? Infinity : storedThrough, until };
     return head;

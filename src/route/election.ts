@@ -1,6 +1,6 @@
-import { nuid } from '@nats-io/transport-node';
-import type { Broker } from '../broker/connect.ts';
-import { activeOf, type Head, type Revisions } from '../broker/revisions.ts';
+import type { Broker } from '../farm/broker.ts';
+import { activeOf, type Head } from '../farm/revisions.ts';
+import { nuid } from '../nats/client.ts';
 
 const LEAD_ANSWERS_WITHIN_MS = 2000;
 
@@ -8,8 +8,8 @@ const LEAD_ANSWERS_WITHIN_MS = 2000;
  * Returns the head, having taken the lead if its holder does not answer. A wrong guess costs only time: two routers
  * that forward the same job send it to the same stream under the same id.
  */
-export async function contest(broker: Broker, revisions: Revisions, routerId: string): Promise<Head | undefined> {
-  return revisions.update(async (head) => {
+export async function contest(broker: Broker, routerId: string): Promise<Head | undefined> {
+  return broker.revisions.update(async (head) => {
     if (!head || !activeOf(head) || head.lead?.router === routerId) return undefined;
     const alive =
       head.lead !== undefined && (await broker.ask(broker.names.router(head.lead.router), {}, LEAD_ANSWERS_WITHIN_MS));

@@ -1,5 +1,6 @@
-import type { Outgoing } from '../broker/envelope.ts';
-import { weightOf, type Writer } from '../broker/writer.ts';
+import type { Outgoing } from '../farm/envelope.ts';
+import { weightOf } from '../records/destination.ts';
+import type { Writer } from '../records/writer.ts';
 
 /** How much may be queued in memory. */
 export const WINDOW = { jobs: 1024, bytes: 2 * 1024 * 1024 };
@@ -9,6 +10,8 @@ export interface LaneEvents {
   failed(lane: Lane): void;
   /** Fewer jobs are queued. */
   eased(): void;
+  /** Throws if the queued jobs must be read again before they are written. */
+  checkFresh: () => void;
 }
 
 /**
@@ -20,6 +23,8 @@ export interface LaneEvents {
 export class Lane {
   held = false;
   queuedBytes = 0;
+  /** How many jobs wait for it in the incoming stream, while it is held. */
+  heldBack = 0;
   /** Why the last write failed, while the lane is held. */
   failure: unknown;
   private queue: Outgoing[] = [];
@@ -43,16 +48,22 @@ export class Lane {
     return this.queue.length;
   }
 
+  /** How many of the jobs that the forwarder has passed are not in its stream. */
+  get owed(): number {
+    return this.held ? this.heldBack : this.queue.length;
+  }
+
   /** The sequence through which it has all its jobs, if it lacks any. */
   get behind(): number | undefined {
     const first = this.queue[0];
-    if (first) return first.journalSeq - 1;
+    if (first) return first.incomingSeq - 1;
     return this.held ? this.offeredThrough : undefined;
   }
 
   /** Takes a job from the forwarder. */
   receive(job: Outgoing): void {
     if (!this.held) return this.offer(job);
+    this.heldBack++;
     if (!this.passed) return;
     this.passed.bytes += weightOf(job);
     if (this.passed.jobs.push(job) > WINDOW.jobs || this.passed.bytes > WINDOW.bytes) this.passed = undefined;
@@ -61,6 +72,7 @@ export class Lane {
   /** Runs `feed`, which offers the jobs that the forwarder has passed so far, and goes live if it succeeds in time. */
   async catchUp(feed: () => Promise<boolean>): Promise<void> {
     this.passed = { jobs: [], bytes: 0 };
+    // A read that fails leaves the lane held, and the next round tries again.
     const fed = await feed().catch(() => false);
     const { passed } = this;
     this.passed = undefined;
@@ -71,8 +83,8 @@ export class Lane {
   }
 
   offer(job: Outgoing): void {
-    if (job.journalSeq <= this.offeredThrough) return;
-    this.offeredThrough = job.journalSeq;
+    if (job.incomingSeq <= this.offeredThrough) return;
+    this.offeredThrough = job.incomingSeq;
     this.queue.push(job);
     this.queuedBytes += weightOf(job);
   }
@@ -86,7 +98,8 @@ export class Lane {
   private async writeQueue(): Promise<void> {
     try {
       while (this.queue.length > 0) {
-        const written = await this.writer.writeSome(this.stream, this.queue);
+        const written = await this.writer.to(this.stream).forward(this.queue, this.events.checkFresh);
+        this.heldBack = Math.max(0, this.heldBack - written.length);
         this.queue = this.queue.slice(written.length);
         this.queuedBytes = this.queue.reduce((bytes, job) => bytes + weightOf(job), 0);
         this.failure = undefined;
@@ -94,6 +107,7 @@ export class Lane {
         this.events.eased();
       }
     } catch (error) {
+      this.heldBack = this.owed;
       this.offeredThrough = this.behind ?? this.offeredThrough;
       [this.queue, this.queuedBytes, this.failure] = [[], 0, error];
       this.events.failed(this);

@@ -1,7 +1,7 @@
-import type { Broker } from '../broker/connect.ts';
-import { provision } from '../broker/provision.ts';
-import type { ActiveFarm } from '../broker/revisions.ts';
-import { topologyOf } from '../broker/topology.ts';
+import type { Broker } from '../farm/broker.ts';
+import { provision } from '../farm/provision.ts';
+import type { ActiveFarm } from '../farm/revisions.ts';
+import { topologyOf } from '../farm/topology.ts';
 import type { Log } from '../job/log.ts';
 
 /** Mended drift is reported for this long, since jobs may have been lost before it was mended. */

@@ -1,8 +1,7 @@
-import type { Broker } from '../broker/connect.ts';
-import type { Progress } from '../broker/progress.ts';
-import type { Revisions } from '../broker/revisions.ts';
-import { getMessage, nanosOf, scan } from '../broker/stored.ts';
+import type { Broker } from '../farm/broker.ts';
+import type { Checkpoint } from '../farm/checkpoint.ts';
 import type { Log } from '../job/log.ts';
+import { getMessage, leaderInfo, nanosOf, scan } from '../nats/stored.ts';
 import { restartAt } from './activation.ts';
 
 /** The last job stored no later than `time`, in a stream that was restored or lost its tail. */
@@ -22,15 +21,10 @@ async function lastBefore(broker: Broker, time: string, lastSeq: number): Promis
 }
 
 /** Where to go on, given that the incoming stream may no longer be the one that `saved` describes. */
-export async function resumePoint(
-  broker: Broker,
-  revisions: Revisions,
-  saved: Progress | undefined,
-  log: Log,
-): Promise<Progress> {
+export async function resumePoint(broker: Broker, saved: Checkpoint | undefined, log: Log): Promise<Checkpoint> {
   const { incoming } = broker.names;
-  const { created: journal, state } = await broker.jsm.streams.info(incoming);
-  const afresh: Progress = { journal, through: 0, time: '0', behind: {} };
+  const { created: journal, state } = await leaderInfo(broker, incoming);
+  const afresh: Checkpoint = { journal, through: 0, time: '0', behind: {} };
   const anchor = saved?.through ? await getMessage(broker, incoming, { seq: saved.through }) : undefined;
   const intact = anchor ? anchor.time === saved?.time : saved?.journal === journal && state.last_seq >= saved.through;
 
@@ -47,6 +41,6 @@ export async function resumePoint(
   }
   if (saved?.through && !intact)
     log.warn({ from: point.through + 1 }, `${incoming} was recreated, restored or cut short.`);
-  await restartAt(revisions, journal, intact || recreated ? Infinity : point.through + 1);
+  await restartAt(broker.revisions, journal, intact || recreated ? Infinity : point.through + 1);
   return point;
 }

@@ -1,6 +1,7 @@
-import { repeat } from '../broker/repeat.ts';
-import { type Progress, PROGRESS_KEY, readProgress } from '../broker/progress.ts';
-import { TailRemoved } from '../broker/tail.ts';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { repeat } from '../farm/repeat.ts';
+import { type Checkpoint, CHECKPOINT_KEY, readCheckpoint } from '../farm/checkpoint.ts';
+import { TailRemoved } from '../nats/tail.ts';
 import { sleep, Wakeup } from '../system/async.ts';
 import { Forwarder, type ForwarderParts } from './forwarder.ts';
 import { resumePoint } from './resume.ts';
@@ -17,16 +18,20 @@ export class Routing {
   private readonly moved = new Wakeup();
   private recorded = { text: '', revision: 0 };
   private readonly parts: ForwarderParts;
-  private readonly inherited: Progress | undefined;
+  private readonly inherited: Checkpoint | undefined;
 
-  /** `inherited` is this router's progress in an earlier term. It serves only if the record is gone. */
-  constructor(parts: ForwarderParts, inherited: Progress | undefined) {
+  /** `inherited` is this router's checkpoint in an earlier term. It serves only if the record is gone. */
+  constructor(parts: ForwarderParts, inherited: Checkpoint | undefined) {
     this.parts = parts;
     this.inherited = inherited;
   }
 
-  progress(): Progress | undefined {
-    return this.forwarder?.progress();
+  checkpoint(): Checkpoint | undefined {
+    return this.forwarder?.checkpoint();
+  }
+
+  discount(stream: string, incomingSeq: number): void {
+    this.forwarder?.discount(stream, incomingSeq);
   }
 
   refusals(): Map<string, string> {
@@ -34,17 +39,17 @@ export class Routing {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { log, broker, writer } = this.parts;
+    const { log, broker } = this.parts;
     signal.addEventListener('abort', () => this.moved.wake());
     await Promise.all([
       repeat({ what: 'route', everyMs: 100, signal, log, broker }, () => this.forward(signal)),
-      repeat({ what: 'write the ledger', everyMs: 1000, signal, log }, () => writer.ledger.flush()),
-      repeat({ what: 'record progress', everyMs: 0, signal, log }, async () => {
+      repeat({ what: 'record the checkpoint', everyMs: 0, signal, log }, async () => {
         await sleep(CHECKPOINT_MS, signal);
-        if (!(await this.checkpoint()) && !signal.aborted) await this.moved.waitAtMost(IDLE_CHECKPOINT_MS);
+        if (!(await this.record()) && !signal.aborted) await this.moved.waitAtMost(IDLE_CHECKPOINT_MS);
       }),
     ]);
-    await Promise.allSettled([this.checkpoint(), writer.ledger.flush()]);
+    // If this is lost, the next lead finds out what was written since the last.
+    await this.record().catch(() => {});
   }
 
   /** An activation may remove the tail, which is no failure: the next forwarder starts at once. */
@@ -66,9 +71,10 @@ export class Routing {
   }
 
   private async runForwarder(signal: AbortSignal): Promise<void> {
-    const { broker, revisions, log } = this.parts;
-    const saved = this.progress() ?? (await readProgress(revisions.bucket)) ?? this.inherited;
-    const start = await resumePoint(broker, revisions, saved, log);
+    const { broker, log, term } = this.parts;
+    await term.confirm();
+    const saved = this.checkpoint() ?? (await readCheckpoint(broker)) ?? this.inherited;
+    const start = await resumePoint(broker, saved, log);
     const onRouted: ForwarderParts['onRouted'] = (stream, jobs) => {
       this.parts.onRouted(stream, jobs);
       this.moved.wake();
@@ -79,19 +85,25 @@ export class Routing {
   }
 
   /** Compare-and-set, so that a former lead that wakes up cannot set the record back. False when there is nothing to record. */
-  private async checkpoint(): Promise<boolean> {
-    const { revisions, term, broker } = this.parts;
-    const progress = this.progress();
-    const text = JSON.stringify(progress);
-    if (!progress || !broker.connected) return false;
+  private async record(): Promise<boolean> {
+    const { term, broker, writer } = this.parts;
+    // A lane learns of a write a few microtasks after its destination, and the checkpoint must agree with the tails.
+    await nextTurn();
+    const current = (): Checkpoint | undefined =>
+      this.forwarder && { ...this.forwarder.checkpoint(), tails: writer.tails() };
+    const checkpoint = current();
+    const text = JSON.stringify(checkpoint);
+    if (!checkpoint || !broker.connected) return false;
     const isRecorded =
-      text === this.recorded.text && (await revisions.bucket.get(PROGRESS_KEY)).revision === this.recorded.revision;
-    if (isRecorded) return JSON.stringify(this.progress()) !== text;
-    let revision = await revisions.bucket.put(PROGRESS_KEY, progress, { expect: this.recorded.revision });
+      text === this.recorded.text && (await broker.state.get(CHECKPOINT_KEY)).revision === this.recorded.revision;
+    if (isRecorded) return JSON.stringify(current()) !== text;
+    await term.confirm();
+    await writer.events.flush(checkpoint);
+    let revision = await broker.state.put(CHECKPOINT_KEY, checkpoint, { expect: this.recorded.revision });
     if (revision === undefined) {
-      const expect = (await revisions.bucket.get(PROGRESS_KEY)).revision;
-      if ((await revisions.head())?.lead?.term !== term) return false;
-      revision = await revisions.bucket.put(PROGRESS_KEY, progress, { expect });
+      const expect = (await broker.state.get(CHECKPOINT_KEY)).revision;
+      if ((await broker.revisions.head())?.lead?.term !== term.id) return false;
+      revision = await broker.state.put(CHECKPOINT_KEY, checkpoint, { expect });
     }
     if (revision !== undefined) this.recorded = { text, revision };
     return true;

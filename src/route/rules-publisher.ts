@@ -1,9 +1,9 @@
-import type { Broker } from '../broker/connect.ts';
-import { migrate, readLayout } from '../broker/layout.ts';
-import { provisionOrFail } from '../broker/provision.ts';
-import { activeOf, hashOf, type Revisions } from '../broker/revisions.ts';
-import type { Roster, RouterPresence } from '../broker/roster.ts';
-import { topologyOf } from '../broker/topology.ts';
+import type { Broker } from '../farm/broker.ts';
+import { readLayout } from '../farm/layout.ts';
+import type { Roster, RouterPresence } from '../farm/presence.ts';
+import { provisionOrFail } from '../farm/provision.ts';
+import { activeOf, hashOf } from '../farm/revisions.ts';
+import { topologyOf } from '../farm/topology.ts';
 import { FarmError, UnreachableError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import type { Farm } from '../rules/farm.ts';
@@ -29,14 +29,12 @@ export class RulesPublisher {
   /** Why the file as it is now cannot come into force. */
   problem: string | undefined;
   private readonly broker: Broker;
-  private readonly revisions: Revisions;
   private readonly routers: Roster<RouterPresence>;
   private readonly log: Log;
   private farm: Farm;
 
-  constructor(broker: Broker, revisions: Revisions, routers: Roster<RouterPresence>, log: Log, farm: Farm) {
+  constructor(broker: Broker, routers: Roster<RouterPresence>, log: Log, farm: Farm) {
     this.broker = broker;
-    this.revisions = revisions;
     this.routers = routers;
     this.log = log;
     this.farm = farm;
@@ -63,7 +61,7 @@ export class RulesPublisher {
 
   async pass(): Promise<void> {
     await readLayout(this.broker);
-    const active = activeOf(await settlePending(this.broker, this.revisions));
+    const active = activeOf(await settlePending(this.broker));
     const { candidate } = this;
     if (active && !(await this.wins(active.hash))) return;
     const farm = candidate ?? this.farm;
@@ -75,8 +73,7 @@ export class RulesPublisher {
       if (error instanceof FarmError && !(error instanceof UnreachableError) && candidate) this.problem = error.message;
       throw error;
     }
-    const now =
-      active?.hash === hash ? active : activeOf(await activate(this.broker, this.revisions, farm, active?.number));
+    const now = active?.hash === hash ? active : activeOf(await activate(this.broker, farm, active?.number));
     if (now?.hash !== hash) return;
     this.log.info({ revision: now.number, rules: hash }, `The routes file is in force as revision ${now.number}.`);
     [this.farm, this.hash] = [farm, hash];
@@ -87,12 +84,14 @@ export class RulesPublisher {
 
   /** Creates what `farm` needs, and fails if the broker cannot give it. */
   private async prepare(farm: Farm, activeHash: string | undefined): Promise<void> {
-    const { broker, revisions } = this;
+    const { broker } = this;
     // Under rules that are already in force, one tier stream's trouble is drift, and must not stop the others.
     const specs = topologyOf(broker.names, farm, activeHash === hashOf(farm) ? {} : farm.streams);
     await provisionOrFail(broker, specs, 'create');
-    await migrate(broker, {});
-    if (activeHash === undefined || (await revisions.rules(activeHash)).farm.streamReplicas === farm.streamReplicas)
+    if (
+      activeHash === undefined ||
+      (await broker.revisions.rules(activeHash)).farm.streamReplicas === farm.streamReplicas
+    )
       return;
     await provisionOrFail(
       broker,
@@ -109,7 +108,7 @@ export class RulesPublisher {
       if (holds(this.routers.members()) || this.broker.uptimeMs < UNHELD_GRACE_MS) this.lastHeldAt = performance.now();
       return performance.now() - this.lastHeldAt > UNHELD_GRACE_MS;
     }
-    if (!(await this.revisions.isStored(this.hash)) || !holds(await this.routers.rollCall(500))) return true;
+    if (!(await this.broker.revisions.isStored(this.hash)) || !holds(await this.routers.rollCall(500))) return true;
     this.log.warn(
       { rules: this.hash, active: activeHash },
       'Another router holds newer rules than this routes file. Those stay in force.',

@@ -1,19 +1,15 @@
-import type { Broker } from '../broker/connect.ts';
-import { floorOf, readProgress } from '../broker/progress.ts';
-import type { ActiveFarm, Revisions } from '../broker/revisions.ts';
-import { getMessage, streamInfo } from '../broker/stored.ts';
+import type { Broker } from '../farm/broker.ts';
+import { floorOf, readCheckpoint } from '../farm/checkpoint.ts';
+import type { ActiveFarm } from '../farm/revisions.ts';
+import { getMessage, leaderInfo, streamInfo } from '../nats/stored.ts';
 
 /** Removes routed jobs that are past `history` or `history_size`, and what only they needed. */
-export async function trimHistory(
-  broker: Broker,
-  revisions: Revisions,
-  { rules: { farm } }: ActiveFarm,
-): Promise<void> {
+export async function trimHistory(broker: Broker, { rules: { farm } }: ActiveFarm): Promise<void> {
   const { incoming, submit } = broker.names;
-  const progress = await readProgress(revisions.bucket);
-  const { created, state, ts } = await broker.jsm.streams.info(incoming);
-  if (progress?.journal !== created || progress.through > state.last_seq) return;
-  const floor = floorOf(progress);
+  const checkpoint = await readCheckpoint(broker);
+  const { created, state, ts } = await leaderInfo(broker, incoming);
+  if (checkpoint?.journal !== created || checkpoint.through > state.last_seq) return;
+  const floor = floorOf(checkpoint);
 
   const cutoff = new Date(Date.parse(ts ?? created) - farm.historyMs);
   const firstRecent = async (): Promise<number> =>
@@ -25,7 +21,7 @@ export async function trimHistory(
   const keepFrom = Math.min(floor + 1, Math.max(byAge, bySize));
   if (keepFrom > Math.max(1, state.first_seq)) await broker.jsm.streams.purge(incoming, { seq: keepFrom });
 
-  await revisions.update(async (head) => {
+  await broker.revisions.update(async (head) => {
     if (head?.journal !== created || head.pending !== undefined) return undefined;
     const kept = head.revisions.filter(
       (_, index) => (head.revisions[index + 1]?.from ?? Infinity) > Math.max(keepFrom, state.first_seq),

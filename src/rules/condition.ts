@@ -1,4 +1,4 @@
-import { printable } from '../job/text.ts';
+import { printable } from '../text/text.ts';
 import type { Condition, Logic } from './farm.ts';
 import { type ConditionProblem, MAX_NESTING, Scope, type Vocabulary } from './logic-scope.ts';
 import { truthOf } from './logic-truth.ts';

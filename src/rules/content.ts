@@ -2,7 +2,7 @@ import { type Headers, parseHeaders } from '../job/headers.ts';
 import { messageOf } from '../job/errors.ts';
 import type { JobBytes } from '../job/message.ts';
 import { Refusal } from '../job/reasons.ts';
-import { decodeText, printable, quote } from '../job/text.ts';
+import { decodeText, printable, quote } from '../text/text.ts';
 
 /** What can be read of a job. `json` is undefined when the body is of another type or unreadable. */
 export interface Content {

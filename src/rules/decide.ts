@@ -1,7 +1,7 @@
 import type { JobBytes } from '../job/message.ts';
 import type { Priority } from '../job/priority.ts';
 import { Refusal } from '../job/reasons.ts';
-import { quote } from '../job/text.ts';
+import { quote } from '../text/text.ts';
 import { type Content, readContent } from './content.ts';
 import { BUILT_IN_FIELDS, type Facts, type Farm, type Field, isBuiltInField, type Route } from './farm.ts';
 import { asPriority, readField, readId } from './fields.ts';

@@ -1,7 +1,7 @@
-import { sourceAt } from '../job/json-text.ts';
+import { sourceAt } from '../text/json-text.ts';
 import { isPriority, type Priority, priorityOnScale } from '../job/priority.ts';
 import { Refusal } from '../job/reasons.ts';
-import { parseDecimal, quote } from '../job/text.ts';
+import { parseDecimal, quote } from '../text/text.ts';
 import { type Content, miswrittenKey, valueAtPath } from './content.ts';
 import type { Field, FieldType, FieldValue, Source } from './farm.ts';
 import { describeSource } from './source.ts';

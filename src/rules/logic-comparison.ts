@@ -1,5 +1,5 @@
-import { didYouMean } from '../job/suggest.ts';
-import { listOf, quote } from '../job/text.ts';
+import { didYouMean } from '../text/suggest.ts';
+import { listOf, quote } from '../text/text.ts';
 import type { Logic } from './farm.ts';
 import { MAX_LIKE_LENGTH } from './like.ts';
 import type { Operation, Scope } from './logic-scope.ts';

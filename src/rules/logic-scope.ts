@@ -1,4 +1,4 @@
-import { quote } from '../job/text.ts';
+import { quote } from '../text/text.ts';
 import type { FieldType } from './farm.ts';
 
 export const MAX_NESTING = 40;

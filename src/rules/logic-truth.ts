@@ -1,5 +1,5 @@
-import { didYouMean } from '../job/suggest.ts';
-import { listOf, quote } from '../job/text.ts';
+import { didYouMean } from '../text/suggest.ts';
+import { listOf, quote } from '../text/text.ts';
 import type { Logic } from './farm.ts';
 import { allOf, equality, guarded, likeness, membership, negated, ordering, type Truth } from './logic-comparison.ts';
 import type { Operation, Scope } from './logic-scope.ts';

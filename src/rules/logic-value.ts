@@ -1,5 +1,5 @@
-import { didYouMean } from '../job/suggest.ts';
-import { listOf, parseDecimal, quote } from '../job/text.ts';
+import { didYouMean } from '../text/suggest.ts';
+import { listOf, parseDecimal, quote } from '../text/text.ts';
 import type { FieldType, Logic } from './farm.ts';
 import type { Operation, Scope } from './logic-scope.ts';
 

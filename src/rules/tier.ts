@@ -1,6 +1,6 @@
 import { Refusal } from '../job/reasons.ts';
-import { didYouMean } from '../job/suggest.ts';
-import { listOf, quote } from '../job/text.ts';
+import { didYouMean } from '../text/suggest.ts';
+import { listOf, quote } from '../text/text.ts';
 import type { Content } from './content.ts';
 import type { Field, Source } from './farm.ts';
 import { asType, miswritten, readSource } from './fields.ts';

@@ -1,29 +1,39 @@
 import { setMaxListeners } from 'node:events';
-import type { Broker } from '../broker/connect.ts';
-import type { Outgoing } from '../broker/envelope.ts';
-import { repeat } from '../broker/repeat.ts';
-import type { Progress } from '../broker/progress.ts';
-import type { ActiveFarm, Revisions } from '../broker/revisions.ts';
-import type { Roster, RouterPresence } from '../broker/roster.ts';
-import { OpenRuns, Runs } from '../broker/runs.ts';
-import { Writer } from '../broker/writer.ts';
-import { replayLetters } from '../dead-letter/replay.ts';
+import type { Broker } from '../farm/broker.ts';
+import { type Checkpoint, readCheckpoint } from '../farm/checkpoint.ts';
+import type { Outgoing } from '../farm/envelope.ts';
+import { migrate, NewerLayoutError } from '../farm/layout.ts';
+import { type Roster, type RouterPresence, workerRoster } from '../farm/presence.ts';
+import { repeat } from '../farm/repeat.ts';
+import type { ActiveFarm } from '../farm/revisions.ts';
 import type { Log } from '../job/log.ts';
-import type { Metrics } from '../metrics/metrics.ts';
-import { Monitor } from '../monitor/monitor.ts';
+import { recordJobsOfLayout1 } from '../migrate/layout-1.ts';
+import { leaderInfo } from '../nats/stored.ts';
+import type { Metrics } from '../observe/metrics.ts';
+import { Monitor } from '../observe/monitor.ts';
+import { Claims } from '../records/claims.ts';
+import type { Step } from '../records/move-plan.ts';
+import { Mover } from '../records/mover.ts';
+import { Records } from '../records/records.ts';
+import { trimEvents } from '../records/trim-events.ts';
+import { Writer } from '../records/writer.ts';
 import { Repairer } from '../route/repair.ts';
 import { Routing } from '../route/routing.ts';
+import type { Term } from '../route/term.ts';
 import { trimHistory } from '../route/trim.ts';
-import { supervise, type SupervisionParts } from '../supervise/supervise.ts';
+import { Gates } from '../supervise/gates.ts';
+import { announceLetter } from '../supervise/letters.ts';
+import { supervise } from '../supervise/supervise.ts';
+import type { Supervisor } from '../supervise/supervisor.ts';
 
 export interface LeadParts {
   broker: Broker;
-  revisions: Revisions;
   routers: Roster<RouterPresence>;
   metrics: Metrics;
   log: Log;
   routerId: string;
-  term: string;
+  term: Term;
+  cacheDirectory: string;
   farm(): ActiveFarm;
 }
 
@@ -31,36 +41,42 @@ export interface LeadParts {
 export class Lead {
   readonly routing: Routing;
   readonly monitor: Monitor;
+  readonly term: Term;
   private readonly done: Promise<void>;
   private readonly repairer: Repairer;
-  private readonly writer: Writer;
-  private readonly openRuns: OpenRuns;
+  private readonly supervisor: Supervisor;
   private readonly ended = new AbortController();
   private readonly counted = new Set<string>();
-  readonly parts: LeadParts;
+  private readonly parts: LeadParts;
 
-  constructor(parts: LeadParts, inherited: Progress | undefined) {
+  constructor(parts: LeadParts, inherited: Checkpoint | undefined) {
     this.parts = parts;
-    const { broker, log } = parts;
-    setMaxListeners(0, this.ended.signal);
-    this.writer = new Writer(broker);
-    this.openRuns = new OpenRuns(broker);
+    this.term = parts.term;
+    const { broker, log, term } = parts;
+    const { signal } = this.ended;
+    setMaxListeners(0, signal);
+    const writer = new Writer(broker, () => term.confirm());
     const repairer = (this.repairer = new Repairer(broker, log));
     const routing = (this.routing = new Routing(
-      {
-        ...parts,
-        writer: this.writer,
-        onRouted: (stream, jobs) => this.onRouted(stream, jobs),
-        onRefusal: () => repairer.hurry(),
-      },
+      { ...parts, writer, onRouted: (stream, jobs) => this.onRouted(stream, jobs), onRefusal: () => repairer.hurry() },
       inherited,
     ));
-    const views = {
-      progress: () => routing.progress(),
+    const shared = { ...parts, writer, signal, checkpoint: () => routing.checkpoint() };
+    this.supervisor = {
+      ...shared,
+      records: new Records(shared),
+      mover: new Mover({ ...shared, onMoved: (step) => this.onMoved(step) }),
+      claims: new Claims(broker),
+      gates: new Gates(broker, signal),
+      workers: workerRoster(broker, signal),
+      discount: (stream, seq) => routing.discount(stream, seq),
+    };
+    this.monitor = new Monitor({
+      ...parts,
+      ...this.supervisor,
       refusals: () => routing.refusals(),
       drift: () => repairer.drift(),
-    };
-    this.monitor = new Monitor({ ...parts, ...views, openRuns: this.openRuns }, this.ended.signal);
+    });
     this.done = this.run();
   }
 
@@ -71,40 +87,67 @@ export class Lead {
   }
 
   private async run(): Promise<void> {
-    const { parts, writer, openRuns } = this;
-    const { broker, revisions, log, metrics } = parts;
-    const { signal } = this.ended;
-    const supervision: SupervisionParts = {
-      ...parts,
-      writer,
-      openRuns,
-      runs: new Runs(broker),
-      onDeadLettered: (reason) => metrics.movedToDeadLetters(reason),
-      replay: (order) => replayLetters({ broker, writer }, order, parts.farm().rules),
-    };
+    const { broker, log, signal, writer, records } = this.supervisor;
+    broker.listen(broker.names.ask('term'), signal, () => this.term.id);
     await Promise.all([
-      this.routing.run(signal),
       this.monitor.run(),
-      supervise(supervision, signal),
       repeat({ what: 'check the streams', everyMs: 250, signal, log, broker }, () => {
         this.countEvents();
-        return this.repairer.passIfDue(parts.farm());
+        return this.repairer.passIfDue(this.parts.farm());
       }),
-      repeat({ what: 'trim the history', everyMs: 5000, signal, log, broker }, () =>
-        trimHistory(broker, revisions, parts.farm()),
-      ),
+      this.takeOver().then(() => signal.aborted || this.work()),
     ]);
-    await writer.ledger.flush();
     writer.close();
+    await records.index.close();
   }
 
-  private onRouted(stream: string, jobs: Outgoing[]): void {
+  /** Goes on from what the last lead has stored. */
+  private async takeOver(): Promise<void> {
+    const { broker, log, writer, mover } = this.supervisor;
+    const taken = new AbortController();
+    const signal = AbortSignal.any([this.ended.signal, taken.signal]);
+    await repeat({ what: 'take over from the last router', everyMs: 100, signal, log, broker }, async () => {
+      await migrate(broker, () => recordJobsOfLayout1(broker, this.parts.farm(), log));
+      writer.events.lastSeq = (await leaderInfo(broker, broker.names.events)).state.last_seq;
+      writer.resume((await readCheckpoint(broker))?.tails ?? {});
+      await mover.resume();
+      taken.abort();
+    }).catch((error: unknown) => {
+      // The router reads the layout too, and stops.
+      if (!(error instanceof NewerLayoutError)) throw error;
+      this.ended.abort();
+    });
+  }
+
+  private async work(): Promise<unknown> {
+    const { supervisor, parts } = this;
+    const { broker, log, signal, records } = supervisor;
+    return Promise.all([
+      this.routing.run(signal),
+      supervise(supervisor),
+      repeat({ what: 'trim the history', everyMs: 5000, signal, log, broker }, async () => {
+        await trimHistory(broker, parts.farm());
+        await records.acks.purgeFolded();
+        await trimEvents(supervisor, parts.farm().rules.farm);
+      }),
+    ]);
+  }
+
+  private onMoved(step: Step): void {
+    if (step.kind !== 'letter') return;
+    this.parts.metrics.movedToDeadLetters(step.refusal.reason);
+    announceLetter(this.parts.broker, step);
+  }
+
+  private onRouted(stream: string, passed: Outgoing[]): void {
     const { broker, metrics } = this.parts;
+    const { withdrawn } = this.supervisor.writer;
+    const jobs = withdrawn.size > 0 ? passed.filter(({ ticket }) => !withdrawn.has(ticket)) : passed;
     metrics.routed(stream, jobs);
     this.monitor.noteRouted(jobs);
     if (stream !== broker.names.deadLetters) return;
-    for (const { jobId: id, ticket, reason } of jobs) {
-      if (reason) broker.publishEvent({ id, ticket, stream: broker.names.incoming, outcome: reason });
+    for (const { jobId: id, ticket, refusal } of jobs) {
+      if (refusal) broker.announceOutcome({ id, ticket, stream: broker.names.incoming, outcome: refusal.reason });
     }
   }
 

@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import type { Log } from '../job/log.ts';
-import { printable } from '../job/text.ts';
+import { printable } from '../text/text.ts';
 
 function forPeople(stream: NodeJS.WriteStream): Log {
   const at = (label: string) => (_: unknown, message: string) => {

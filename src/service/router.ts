@@ -1,19 +1,20 @@
 import { hostname } from 'node:os';
-import { nuid } from '@nats-io/transport-node';
-import type { Broker } from '../broker/connect.ts';
-import { explained, PermissionError } from '../broker/errors.ts';
-import { NewerLayoutError } from '../broker/layout.ts';
-import { repeat } from '../broker/repeat.ts';
-import { ConflictError } from '../broker/provision.ts';
-import { type ActiveFarm, activeOf, Revisions } from '../broker/revisions.ts';
-import { announce, type Roster, type RouterPresence, routerRoster } from '../broker/roster.ts';
+import type { Broker } from '../farm/broker.ts';
+import { NewerLayoutError } from '../farm/layout.ts';
+import { announce, type Roster, type RouterPresence, routerRoster } from '../farm/presence.ts';
+import { ConflictError } from '../farm/provision.ts';
+import { repeat } from '../farm/repeat.ts';
+import { type ActiveFarm, activeOf } from '../farm/revisions.ts';
 import { messageOf } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
-import type { Metrics } from '../metrics/metrics.ts';
-import { readStatus } from '../monitor/read-status.ts';
-import type { FarmStatus } from '../monitor/status.ts';
+import { nuid } from '../nats/client.ts';
+import { explained, PermissionError } from '../nats/errors.ts';
+import type { Metrics } from '../observe/metrics.ts';
+import { readStatus } from '../observe/read-status.ts';
+import type { FarmStatus } from '../observe/status.ts';
 import { contest } from '../route/election.ts';
 import { RulesPublisher } from '../route/rules-publisher.ts';
+import { Term } from '../route/term.ts';
 import type { Farm } from '../rules/farm.ts';
 import { sleep } from '../system/async.ts';
 import { Lead } from './lead.ts';
@@ -27,7 +28,7 @@ const STUCK_MS = 10_000;
 export class Router {
   readonly rules: RulesPublisher;
   private readonly id = nuid.next().slice(-12);
-  private readonly revisions: Revisions;
+  private readonly cacheDirectory: string;
   private readonly routers: Roster<RouterPresence>;
   private readonly present = new AbortController();
   private farm: ActiveFarm | undefined;
@@ -40,13 +41,13 @@ export class Router {
   private readonly metrics: Metrics;
   private readonly log: Log;
 
-  constructor(broker: Broker, farm: Farm, metrics: Metrics, log: Log) {
+  constructor(broker: Broker, farm: Farm, metrics: Metrics, log: Log, cacheDirectory: string) {
     this.broker = broker;
     this.metrics = metrics;
     this.log = log;
-    this.revisions = new Revisions(broker);
+    this.cacheDirectory = cacheDirectory;
     this.routers = routerRoster(broker, this.present.signal);
-    this.rules = new RulesPublisher(broker, this.revisions, this.routers, log, farm);
+    this.rules = new RulesPublisher(broker, this.routers, log, farm);
   }
 
   /** Why it cannot route now, if it cannot. A standby is ready when it could take over. */
@@ -114,22 +115,33 @@ export class Router {
   }
 
   private async followHead(): Promise<void> {
-    const head = await contest(this.broker, this.revisions, this.id);
+    const askedAt = performance.now();
+    const head = await contest(this.broker, this.id);
+    if (head?.lead?.term === this.lead?.term.id) this.lead?.term.renew(askedAt);
     this.headIsSettled = activeOf(head) !== undefined && head?.pending === undefined;
     if (!head || !activeOf(head)) return;
-    const farm = (this.farm = await this.revisions.active(head));
+    const farm = (this.farm = await this.broker.revisions.active(head));
     this.lastHeadAt = performance.now();
     if (!this.lead || this.lead.routing.reading) this.lastReadingAt = performance.now();
     const term = head.lead?.router === this.id ? head.lead.term : undefined;
     this.metrics.follow(farm, this.presence(), term !== undefined);
-    const { lead, broker, revisions, log, metrics, routers } = this;
-    if (term === lead?.parts.term) return;
+    const { lead, broker, log, metrics, routers, cacheDirectory } = this;
+    if (term === lead?.term.id) return;
     // Even with the lead regained, another router may have come further meanwhile.
     this.lead = undefined;
     await lead?.stop();
     if (term === undefined) return log.warn({}, 'Another router has taken the lead. Standing by.');
     log.info({}, 'This router leads.');
-    const parts = { broker, revisions, log, metrics, routers, term, routerId: this.id, farm: () => this.farm ?? farm };
-    this.lead = new Lead(parts, lead?.routing.progress());
+    const parts = {
+      broker,
+      log,
+      metrics,
+      routers,
+      cacheDirectory,
+      term: new Term(broker, term),
+      routerId: this.id,
+      farm: () => this.farm ?? farm,
+    };
+    this.lead = new Lead(parts, lead?.routing.checkpoint());
   }
 }

@@ -1,21 +1,23 @@
-import { type Broker, connectBroker } from '../broker/connect.ts';
-import { NotAdmittedError } from '../broker/errors.ts';
-import type { BrokerOptions } from '../broker/options.ts';
+import { type Broker, connectBroker } from '../farm/broker.ts';
+import { NotAdmittedError } from '../nats/errors.ts';
+import type { BrokerOptions } from '../nats/options.ts';
 import { checkRoutes, farmOf } from '../config/load.ts';
 import { formatProblem } from '../config/problems.ts';
 import { RoutesWatcher } from '../config/watch.ts';
 import { FarmError, messageOf, UnreachableError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
-import { Metrics } from '../metrics/metrics.ts';
+import { Metrics } from '../observe/metrics.ts';
 import type { Farm } from '../rules/farm.ts';
 import { sleep } from '../system/async.ts';
-import { type Address, startHttp } from './http.ts';
+import { type Address, startHttp } from '../http/server.ts';
 import { Router } from './router.ts';
 
 export interface ServeOptions {
   broker: BrokerOptions;
   routes: { file: string; bytes: Buffer; farm: Farm };
   http: Address;
+  /** Where the index of jobs is kept. */
+  cacheDirectory: string;
   log: Log;
   signal: AbortSignal;
   /** Called once, when it can first route. */
@@ -70,7 +72,7 @@ export async function serve(given: ServeOptions): Promise<void> {
     broker = await awaitBroker(options);
     if (!broker) return;
     const server = `nats://${broker.nc.getServer()}`;
-    router = new Router(broker, routes.farm, metrics, log);
+    router = new Router(broker, routes.farm, metrics, log, options.cacheDirectory);
     const reportReady = async (): Promise<void> => {
       while (notReady() !== undefined && !signal.aborted) await sleep(10, signal);
       if (!signal.aborted) options.onReady(http.url, server);

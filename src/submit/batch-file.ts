@@ -1,4 +1,4 @@
-import { isJson, membersOf, type Span, valueAt } from '../job/json-text.ts';
+import { isJson, membersOf, type Span, valueAt } from '../text/json-text.ts';
 
 /** One job of an input, as it was written. */
 export interface Entry {

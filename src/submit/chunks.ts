@@ -1,4 +1,4 @@
-import { explained } from '../broker/errors.ts';
+import { explained } from '../nats/errors.ts';
 import { UsageError } from '../job/errors.ts';
 import { bodyOf, type JobInput } from './draft.ts';
 

@@ -1,20 +1,24 @@
-import type { Msg } from '@nats-io/transport-node';
-import type { Broker } from '../broker/connect.ts';
-import { API_ERROR } from '../broker/errors.ts';
-import { publishBytes } from '../broker/wire.ts';
+import type { Broker } from '../farm/broker.ts';
 import { FarmError, UnreachableError } from '../job/errors.ts';
 import type { JobBytes } from '../job/message.ts';
 import { tokenStart } from '../job/subject.ts';
-import { digitsAt } from '../job/text.ts';
+import type { Msg } from '../nats/client.ts';
+import { TRANSIENT_ERRORS } from '../nats/errors.ts';
+import { publishBytes } from '../nats/wire.ts';
+import { digitsAt } from '../text/text.ts';
 
 const WINDOW = { jobs: 1024, bytes: 8 * 1024 * 1024 };
 const TICK_MS = 500;
 const TICKS = { untilResend: 4, untilGivingUp: 40 };
-const TRANSIENT_ERRORS = new Set<number>([API_ERROR.unavailable, API_ERROR.tooManyRequests, API_ERROR.sameIdInFlight]);
 
 export interface Stored {
   seq: number;
   duplicate: boolean;
+}
+
+/** The broker's answer. A duplicate of a job that was sent more than once may be of its own first copy. */
+export interface Confirmed extends Stored {
+  wasResent: boolean;
 }
 
 interface Confirmation extends Partial<Stored> {
@@ -23,7 +27,7 @@ interface Confirmation extends Partial<Stored> {
 
 interface Sending {
   job: JobBytes;
-  settle: (result: Stored | Error) => void;
+  settle: (result: Confirmed | Error) => void;
   number: number;
   /** No other job ever has it, so a late or second answer confirms nothing falsely. Set once it is in flight. */
   reply: string;
@@ -77,11 +81,25 @@ export class ConfirmedPublisher {
     });
   }
 
-  publish(job: JobBytes, settle: Sending['settle']): void {
+  private publish(job: JobBytes, settle: Sending['settle']): void {
     if (this.broker.nc.isClosed()) return settle(new FarmError('The submitter is closed.'));
     this.timer ??= setInterval(() => this.tick(), TICK_MS);
     this.queue.push({ job, settle, number: ++this.published, reply: '', sends: 0, overtakenTicks: 0 });
     this.fillWindow();
+  }
+
+  /** Resolves with each job's answer, in order. */
+  publishAll(jobs: readonly JobBytes[]): Promise<(Confirmed | Error)[]> {
+    const { promise, resolve } = Promise.withResolvers<(Confirmed | Error)[]>();
+    const results: (Confirmed | Error)[] = [];
+    let open = jobs.length;
+    for (const [index, job] of jobs.entries()) {
+      this.publish(job, (result) => {
+        results[index] = result;
+        if (--open === 0) resolve(results);
+      });
+    }
+    return open === 0 ? Promise.resolve(results) : promise;
   }
 
   failAll(error: Error): void {
@@ -138,14 +156,14 @@ export class ConfirmedPublisher {
     const sending = this.slots[slot];
     if (sending?.reply !== subject) return;
     const { seq = 0, duplicate = false, error } = confirmationIn(message);
-    if (error ? TRANSIENT_ERRORS.has(error.err_code) : !seq) return;
+    if (error ? TRANSIENT_ERRORS.includes(error.err_code) : !seq) return;
     this.silentTicks = 0;
     this.newestAnswered = Math.max(this.newestAnswered, sending.number);
     const refusal = error && new FarmError(`${this.broker.names.incoming} refuses the job: ${error.description}.`);
-    this.finish(slot, sending, refusal ?? { seq, duplicate: duplicate && sending.sends === 1 });
+    this.finish(slot, sending, refusal ?? { seq, duplicate, wasResent: sending.sends > 1 });
   }
 
-  private finish(slot: number, sending: Sending, result: Stored | Error): void {
+  private finish(slot: number, sending: Sending, result: Confirmed | Error): void {
     this.slots[slot] = undefined;
     this.freeSlots.push(slot);
     this.inFlightBytes -= sending.job.body.length;

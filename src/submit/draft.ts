@@ -1,14 +1,23 @@
 import { hash, randomUUID } from 'node:crypto';
-import { forwarded, type Limits, tooLarge } from '../broker/envelope.ts';
+import { forwarded, type Limits, tooLarge } from '../farm/envelope.ts';
 import { FarmError, UsageError } from '../job/errors.ts';
-import { checkedHeaderLine, HEADER, headerBlock, isReservedHeader, MAX_HEADER_BYTES } from '../job/headers.ts';
+import {
+  checkedHeaderLine,
+  HEADER,
+  headerBlock,
+  headerLines,
+  isReservedHeader,
+  MAX_HEADER_BYTES,
+  parseHeaders,
+  toWire,
+} from '../job/headers.ts';
 import type { JobBytes } from '../job/message.ts';
 import type { Priority } from '../job/priority.ts';
 import { type Reason, Refusal } from '../job/reasons.ts';
-import { checkOptionNames } from '../job/suggest.ts';
-import { quote } from '../job/text.ts';
 import type { Rules } from '../rules/decide.ts';
 import { describeSource } from '../rules/source.ts';
+import { checkOptionNames } from '../text/suggest.ts';
+import { quote } from '../text/text.ts';
 
 /** A value to send as JSON, or the job's own text or bytes. */
 export type JobInput = object | string | Uint8Array;
@@ -19,9 +28,11 @@ export interface SubmitOptions {
   headers?: Record<string, string>;
   /** Makes a new job even of one that was just sent. */
   again?: boolean;
+  /** For a scheduler's retries: the same job under the same key is stored once, whatever became of it. */
+  key?: string;
 }
 
-const OPTIONS = ['tier', 'priority', 'headers', 'again'];
+const OPTIONS = ['tier', 'priority', 'headers', 'again', 'key'];
 
 /** Where the active rules send a job. */
 export interface Placement {
@@ -57,8 +68,11 @@ function headerFor(field: 'tier' | 'priority', { farm }: Rules): string {
   );
 }
 
-/** In a fixed order, so that the same headers always give the same message id. */
-function headerLinesFor({ tier, priority, headers }: SubmitOptions, rules: Rules): string {
+/** These differ with each try, and do not make a job another. */
+const TRACING = /^trace(?:parent|state):/i;
+
+/** In a fixed order, so that the same headers always give the same digest. */
+function headerLinesFor({ tier, priority, headers }: SubmitOptions, rules: Rules): string[] {
   const entries = Object.entries(headers ?? {});
   if (tier !== undefined) entries.push([headerFor('tier', rules), tier]);
   if (priority !== undefined) entries.push([headerFor('priority', rules), String(priority)]);
@@ -67,7 +81,7 @@ function headerLinesFor({ tier, priority, headers }: SubmitOptions, rules: Rules
       throw new UsageError(`The header ${quote(name)} is reserved. Put the job's id in its body.`);
     return checkedHeaderLine(name, value);
   });
-  return lines.toSorted().join('');
+  return lines.toSorted();
 }
 
 export function bodyOf(input: JobInput): Uint8Array {
@@ -80,6 +94,8 @@ export function bodyOf(input: JobInput): Uint8Array {
 
 export interface Draft extends Placement {
   job: JobBytes;
+  /** Its message id: the same for jobs that are the same. */
+  digest: string;
 }
 
 const refused = ({ reason, detail }: Refusal): JobRefusedError => new JobRefusedError(reason, detail);
@@ -97,14 +113,22 @@ export class Drafter {
     this.rules = rules;
     this.limits = limits;
     checkOptionNames(options, OPTIONS);
-    this.lines = headerLinesFor(options, rules);
-    this.hashedFirst = this.lines === '' ? undefined : Buffer.from(`${this.lines}\r\n`, 'latin1');
+    const { key, again } = options;
+    if (key !== undefined && (typeof key !== 'string' || key === ''))
+      throw new UsageError('A key is text that is not empty.');
+    if (key !== undefined && again)
+      throw new UsageError('A key stores a job once, and "again" stores it anew. Give only one.');
+    this.lines = headerLinesFor(options, rules).join('');
+    const telling = headerLinesFor({ ...options, priority: undefined }, rules).filter((line) => !TRACING.test(line));
+    if (key !== undefined) telling.push(`${toWire(JSON.stringify(key))}\r\n`);
+    this.hashedFirst = telling.length === 0 ? undefined : Buffer.from(`${telling.join('')}\r\n`, 'latin1');
   }
 
   draft(body: Uint8Array): Draft | JobRefusedError {
     const { limits } = this;
     const { maxPayload } = limits;
-    const job = { header: headerBlock(`${HEADER.messageId}: ${this.messageIdOf(body)}\r\n${this.lines}`), body };
+    const digest = this.digestOf(body);
+    const job = { header: headerBlock(`${HEADER.messageId}: ${digest}\r\n${this.lines}`), body };
     const bytes = job.header.length + body.length;
     if (bytes > maxPayload) return refused(tooLarge(job, maxPayload));
 
@@ -112,14 +136,24 @@ export class Drafter {
     const { outcome, id = '' } = decision;
     if (outcome instanceof Refusal) return refused(outcome);
     const mayNotFit = bytes > Math.min(maxPayload, MAX_HEADER_BYTES) - ROOM_FOR_HEADERS;
-    if (mayNotFit && forwarded({ ...job, ...WIDEST_STAMP }, decision, limits).reason)
+    if (mayNotFit && forwarded({ ...job, ...WIDEST_STAMP }, decision, limits).refusal)
       return refused(tooLarge(job, maxPayload));
-    return { job, id, stream: outcome.stream, route: outcome.route, priority: outcome.priority };
+    return { job, digest, id, stream: outcome.stream, route: outcome.route, priority: outcome.priority };
   }
 
-  private messageIdOf(body: Uint8Array): string {
+  private digestOf(body: Uint8Array): string {
     const { hashedFirst, options } = this;
     const content = options.again ? randomUUID() : hashedFirst ? Buffer.concat([hashedFirst, body]) : body;
     return hash('sha256', content).slice(0, 24);
   }
+}
+
+/** The job as it is sent again, after the one at `endedSeq` has ended. Everyone who does so at once sends the same id. */
+export function repeatOf({ job, digest, id }: Draft, endedSeq: number): JobBytes {
+  const added = {
+    [HEADER.messageId]: `${digest}.${endedSeq}`,
+    [HEADER.digest]: digest,
+    [HEADER.keptId]: id === digest ? id : undefined,
+  };
+  return { header: headerBlock(headerLines(added) + parseHeaders(job.header).ownLines), body: job.body };
 }

@@ -1,14 +1,18 @@
-import type { PoolState } from '../broker/pool.ts';
-import { count } from '../job/text.ts';
+import type { PoolState } from '../farm/pool.ts';
+import { isOpen, type JobState } from '../job/record.ts';
+import { count } from '../text/text.ts';
 import type { Stored } from './confirmed.ts';
 import type { Placement } from './draft.ts';
+import type { Kept } from './duplicates.ts';
 
 /** The broker has stored the job. */
 export interface Receipt extends Placement, Stored {
   /** Live workers and waiting jobs of its stream. Undefined when no router answers. */
   workers: number | undefined;
   waiting: number | undefined;
-  /** Why the job will not start soon, if that is known. */
+  /** For a duplicate, the state of the job that stands for it, if a router says. */
+  state?: JobState;
+  /** Why the job will not start soon, or keeps another priority, if that is known. */
   warning: string | undefined;
 }
 
@@ -16,7 +20,7 @@ export interface Receipt extends Placement, Stored {
 export class ReceiptWriter {
   private waiting: number | undefined;
   private readonly warningStart: string | undefined;
-  private readonly pool: PoolState | undefined;
+  readonly pool: PoolState | undefined;
 
   /** `pool` is undefined when no router answers. */
   constructor(stream: string, pool: PoolState | undefined) {
@@ -27,7 +31,8 @@ export class ReceiptWriter {
       this.warningStart = `accepted for ${stream}: ${pool.paused ? 'paused' : count(pool.workers, 'worker')}, `;
   }
 
-  receiptFor({ id, stream, route, priority }: Placement, { seq, duplicate }: Stored): Receipt {
+  receiptFor({ id, stream, route, priority }: Placement, { seq, duplicate, first }: Kept): Receipt {
+    const kept = first && isOpen(first.state) ? (first.priority ?? priority) : priority;
     if (this.waiting !== undefined && !duplicate) this.waiting++;
     const { waiting, warningStart, pool } = this;
     const warning = warningStart && pool ? `${warningStart}${waiting} waiting` : warningStart;
@@ -35,12 +40,14 @@ export class ReceiptWriter {
       id,
       stream,
       route,
-      priority,
+      priority: kept,
       seq,
       duplicate,
+      state: first?.state,
       workers: pool?.workers,
       waiting,
-      warning: duplicate ? undefined : warning,
+      warning:
+        kept !== priority ? `its priority was not changed, and is still ${kept}` : duplicate ? undefined : warning,
     };
   }
 }

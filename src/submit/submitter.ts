@@ -1,16 +1,16 @@
-import { type Broker, connectBroker } from '../broker/connect.ts';
-import { explained } from '../broker/errors.ts';
-import { NewerLayoutError } from '../broker/layout.ts';
-import { BROKER_OPTIONS, type BrokerOptions } from '../broker/options.ts';
-import type { PoolState } from '../broker/pool.ts';
-import { Revisions } from '../broker/revisions.ts';
-import { getMessage } from '../broker/stored.ts';
+import { type Broker, connectBroker } from '../farm/broker.ts';
+import { NewerLayoutError } from '../farm/layout.ts';
+import type { PoolState } from '../farm/pool.ts';
 import { FarmError } from '../job/errors.ts';
 import { stampOf } from '../job/message.ts';
-import { checkOptionNames } from '../job/suggest.ts';
+import { explained } from '../nats/errors.ts';
+import { BROKER_OPTIONS, type BrokerOptions } from '../nats/options.ts';
+import { getMessage } from '../nats/stored.ts';
+import type { Submission } from '../records/questions.ts';
 import type { Rules } from '../rules/decide.ts';
 import { Wakeup } from '../system/async.ts';
 import { Recent } from '../system/recent.ts';
+import { checkOptionNames } from '../text/suggest.ts';
 import { chunksOf } from './chunks.ts';
 import { ConfirmedPublisher } from './confirmed.ts';
 import {
@@ -22,6 +22,7 @@ import {
   type Placement,
   type SubmitOptions,
 } from './draft.ts';
+import { type Batch, Duplicates, type Kept } from './duplicates.ts';
 import { type Receipt, ReceiptWriter } from './receipt.ts';
 import { type JobEnd, waitForEnds, type WaitOptions } from './wait.ts';
 
@@ -46,6 +47,8 @@ const CHUNKS_IN_FLIGHT = 6;
 
 type ReceiptWriters = Map<string, ReceiptWriter | Error>;
 
+const isDraft = (draft: Draft | Error): draft is Draft => !(draft instanceof Error);
+
 function sole<Result>([result]: (Result | Error)[]): Result {
   if (result instanceof Error) throw result;
   return result as Result;
@@ -53,6 +56,7 @@ function sole<Result>([result]: (Result | Error)[]): Result {
 
 export class FarmSubmitter implements Submitter {
   private readonly publisher: ConfirmedPublisher;
+  private readonly duplicates: Duplicates;
   private readonly rules: Recent<Rules>;
   private readonly receiptWriters = new Map<string, Recent<ReceiptWriter>>();
   private readonly idle = new Wakeup();
@@ -61,13 +65,13 @@ export class FarmSubmitter implements Submitter {
 
   constructor(broker: Broker) {
     this.broker = broker;
-    const revisions = new Revisions(broker);
     let known: Rules | undefined;
     this.publisher = new ConfirmedPublisher(broker);
+    this.duplicates = new Duplicates(broker, this.publisher);
     this.rules = new Recent(async () => {
       if (known && !broker.connected) return known;
       try {
-        return (known = (await revisions.active()).rules);
+        return (known = (await broker.revisions.active()).rules);
       } catch (error) {
         // The router has the last word anyway, so an outage need not hold up the desk.
         if (known && !(error instanceof NewerLayoutError)) return known;
@@ -81,7 +85,7 @@ export class FarmSubmitter implements Submitter {
   }
 
   async check(input: JobInput, options: SubmitOptions = {}): Promise<Placement> {
-    const { job: _, ...placement } = sole(await this.draft([bodyOf(input)], options));
+    const { job: _, digest: __, ...placement } = sole(await this.draft([bodyOf(input)], options));
     return placement;
   }
 
@@ -91,13 +95,20 @@ export class FarmSubmitter implements Submitter {
 
   async submitAll(inputs: Iterable<JobInput>, options: SubmitOptions = {}): Promise<(Receipt | Error)[]> {
     const chunks: Promise<(Receipt | Error)[]>[] = [];
+    const batch = { hasKey: options.key !== undefined, firstSeq: Infinity };
     this.underWay++;
     try {
       for (const bodies of chunksOf(inputs)) {
         if (chunks.length >= CHUNKS_IN_FLIGHT) await chunks.at(-CHUNKS_IN_FLIGHT);
         const drafts = await this.draft(bodies, options);
         // Asked before the jobs are sent, so that the counts are sure not to hold them yet.
-        chunks.push(this.store(drafts, await this.writersFor(drafts)));
+        const writers = await this.writersFor(drafts);
+        const hasRepeats =
+          !batch.hasKey &&
+          !options.again &&
+          writers.values().some((writer) => !(writer instanceof Error) && writer.pool?.hasRepeats);
+        const open = hasRepeats ? await this.duplicates.openRepeats(drafts.filter(isDraft)) : undefined;
+        chunks.push(this.store(drafts, writers, batch, open));
       }
       return (await Promise.all(chunks)).flat();
     } catch (error) {
@@ -154,30 +165,32 @@ export class FarmSubmitter implements Submitter {
     return writer.get(POOL_AGE_MS.fresh, POOL_AGE_MS.usable);
   }
 
-  private async store(drafts: (Draft | Error)[], writers: ReceiptWriters): Promise<(Receipt | Error)[]> {
-    const results: (Receipt | Error)[] = [];
-    let open = drafts.length;
-    const { promise: settled, resolve } = Promise.withResolvers<void>();
-    for (const [index, draft] of drafts.entries()) {
-      this.storeOne(draft, writers, (result) => {
-        results[index] = result;
-        if (--open === 0) resolve();
-      });
-    }
-    await settled;
+  private async store(
+    drafts: (Draft | Error)[],
+    writers: ReceiptWriters,
+    batch: Batch,
+    open?: Map<Draft, Submission>,
+  ): Promise<(Receipt | Error)[]> {
+    const sent = drafts.filter(
+      (draft): draft is Draft =>
+        isDraft(draft) && writers.get(draft.stream) instanceof ReceiptWriter && !open?.has(draft),
+    );
+    const hasRouter = writers.values().some((writer) => !(writer instanceof Error) && writer.pool);
+    const stored = await this.duplicates
+      .store(sent, batch, hasRouter)
+      .catch((error: unknown) => sent.map(() => explained(error)));
+    let next = 0;
+    const results = drafts.map((draft) => {
+      if (draft instanceof Error) return draft;
+      const [writer, first] = [writers.get(draft.stream) as ReceiptWriter | Error, open?.get(draft)];
+      if (writer instanceof Error) return writer;
+      const kept = first ? { seq: first.seq, duplicate: true, first } : (stored[next++] as Kept | Error);
+      return kept instanceof Error ? kept : writer.receiptFor(draft, kept);
+    });
     const lacksId = (result: Receipt | Error): result is Receipt => !(result instanceof Error) && result.id === '';
     if (!results.some(lacksId)) return results;
     return Promise.all(
       results.map(async (result) => (lacksId(result) ? this.withId(result).catch(explained) : result)),
-    );
-  }
-
-  private storeOne(draft: Draft | Error, writers: ReceiptWriters, settle: (result: Receipt | Error) => void): void {
-    if (draft instanceof Error) return settle(draft);
-    const writer = writers.get(draft.stream) ?? new ReceiptWriter(draft.stream, undefined);
-    if (writer instanceof Error) return settle(writer);
-    this.publisher.publish(draft.job, (stored) =>
-      settle(stored instanceof Error ? stored : writer.receiptFor(draft, stored)),
     );
   }
 

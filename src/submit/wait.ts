@@ -1,14 +1,13 @@
-import type { Broker } from '../broker/connect.ts';
+import type { Broker } from '../farm/broker.ts';
 import { UsageError } from '../job/errors.ts';
-import type { Ending, JobEvent } from '../job/events.ts';
-import { journalSeqOf } from '../job/message.ts';
-import { Wakeup } from '../system/async.ts';
+import type { JobEvent } from '../job/events.ts';
+import { incomingSeqOf } from '../job/message.ts';
+import { type End, ENDS_WITHIN_MS, JOBS_A_QUESTION, type Receipted } from '../records/questions.ts';
+import { sleep, untilAborted } from '../system/async.ts';
 
-export interface JobEnd {
+export interface JobEnd extends Omit<End, 'outcome'> {
   id: string;
-  /** `done`, `cancelled`, `lost`, a dead-letter reason, or `unknown` for a job that is past the farm's history. */
-  outcome: Ending | 'unknown' | 'not-submitted';
-  detail?: string;
+  outcome: End['outcome'] | 'not-submitted';
 }
 
 export interface WaitOptions {
@@ -17,13 +16,13 @@ export interface WaitOptions {
   signal?: AbortSignal;
 }
 
-/** Soon at first, since a job that has only just ended may not be on record yet. */
-const ASK_AFTER_MS = { first: 100, most: 1500 };
-const ASK_ABOUT = 500;
+const NO_ROUTER_PAUSE_MS = 500;
+/** A little longer between questions lets one answer carry more ends. */
+const PAUSE_MS_A_JOB = 0.02;
 
 /**
- * Follows jobs to their ends. Events tell at once, but can be missed, and plain workers send none. So the router is
- * also asked about the oldest jobs that are still open.
+ * Follows jobs to their ends. The router holds each question until one of its jobs has ended. Only while none answers
+ * does this listen to the workers' events, since every waiter would get those of every job.
  */
 export async function waitForEnds(
   broker: Broker,
@@ -35,36 +34,48 @@ export async function waitForEnds(
     throw new UsageError('wait takes a list of receipts.');
   const open = new Map(jobs.flatMap((job) => (job instanceof Error ? [] : [[job.seq, job.id] as const])));
   const ends = new Map<number, JobEnd>();
-  const finished = new Wakeup();
+  const stopped = new AbortController();
   const end = (seq: number, { outcome, detail }: Omit<JobEnd, 'id'>): void => {
     const id = open.get(seq);
     if (id === undefined) return;
     open.delete(seq);
     ends.set(seq, { id, outcome, detail });
     onEnd?.({ id, outcome, detail });
-    if (open.size === 0) finished.wake();
+    if (open.size === 0) stopped.abort();
   };
-  const listening = new AbortController();
-  signal?.addEventListener('abort', () => finished.wake(), { signal: listening.signal });
-  broker.listen(
-    broker.names.event('*', '*'),
-    listening.signal,
-    ({ id, ticket, outcome, detail }: Partial<JobEvent>) => {
-      const seq = journalSeqOf(ticket ?? '');
-      if (outcome && outcome !== 'retry' && open.get(seq) === id) end(seq, { outcome, detail });
-    },
-  );
+  const hear = ({ id, ticket, outcome, detail }: Partial<JobEvent>): void => {
+    const seq = incomingSeqOf(ticket ?? '');
+    if (outcome && outcome !== 'retry' && open.get(seq) === id) end(seq, { outcome, detail });
+  };
+  const ask = async (asked: Receipted[], waits: boolean): Promise<boolean> => {
+    const asking = broker.ask<[number, End][]>(broker.names.ask('ends'), { jobs: asked, waits }, ENDS_WITHIN_MS * 3);
+    const answer = await untilAborted(asking, stopped.signal);
+    for (const [seq, found] of answer ?? []) end(seq, found);
+    return answer !== undefined;
+  };
+  signal?.addEventListener('abort', () => stopped.abort(), { signal: stopped.signal });
+  let hearing: AbortController | undefined;
   try {
-    for (let pauseMs = ASK_AFTER_MS.first; open.size > 0; pauseMs = Math.min(pauseMs * 4, ASK_AFTER_MS.most)) {
+    for (let skipped = 0; open.size > 0;) {
       signal?.throwIfAborted();
-      const asked: [number, string][] = [];
-      for (const job of open) if (asked.push(job) === ASK_ABOUT) break;
-      const answer = await broker.ask<[number, JobEnd][]>(broker.names.ask('ends'), { jobs: asked }, 10_000);
-      for (const [seq, found] of answer ?? []) end(seq, found);
-      if (open.size > 0 && answer?.length !== asked.length && !signal?.aborted) await finished.waitAtMost(pauseMs);
+      const oldest = open.entries().take(JOBS_A_QUESTION).toArray();
+      const before = open.size;
+      if (await ask(oldest, true)) {
+        hearing?.abort();
+        hearing = undefined;
+        // While the oldest are slow, the others are asked about in turn.
+        skipped = skipped + JOBS_A_QUESTION < open.size ? skipped + JOBS_A_QUESTION : 0;
+        if (before - open.size === oldest.length) continue;
+        if (skipped > 0) await ask(open.entries().drop(skipped).take(JOBS_A_QUESTION).toArray(), false);
+        await sleep(oldest.length * PAUSE_MS_A_JOB, stopped.signal);
+      } else {
+        if (!hearing) broker.listen(broker.names.event('*', '*'), (hearing = new AbortController()).signal, hear);
+        await sleep(NO_ROUTER_PAUSE_MS, stopped.signal);
+      }
     }
   } finally {
-    listening.abort();
+    hearing?.abort();
+    stopped.abort();
   }
   return jobs.flatMap((job) =>
     job instanceof Error ? { id: '', outcome: 'not-submitted', detail: job.message } : (ends.get(job.seq) ?? []),

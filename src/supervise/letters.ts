@@ -1,88 +1,33 @@
-import { deadLetter, type Outgoing, type Parcel } from '../broker/envelope.ts';
-import { moveJobs } from '../broker/move.ts';
-import { noteMovedIn } from '../broker/moved-in.ts';
-import { type JobRef, refOf, type Run } from '../broker/runs.ts';
-import { streamInfo } from '../broker/stored.ts';
-import type { Ending } from '../job/events.ts';
-import type { Failure, FailureReport } from '../job/failure.ts';
-import { HEADER, headerLines, headerValue, parseHeaders } from '../job/headers.ts';
-import { journalSeqOf, type StoredMessage } from '../job/message.ts';
-import { Refusal } from '../job/reasons.ts';
-import { printable } from '../job/text.ts';
+import type { Broker } from '../farm/broker.ts';
+import type { FailureReport } from '../job/failure.ts';
+import { attemptLine, type JobRecord } from '../job/record.ts';
+import { type Claim, eventAbout, type JobRef, refOfGone, released } from '../records/claims.ts';
+import { letterStep, type Step } from '../records/move-plan.ts';
+import { AGAIN_IN_MS, type AgainInMs } from './notices.ts';
 import type { Supervisor } from './supervisor.ts';
 
-/** A job of a tier stream, ready to go elsewhere under the same job id and ticket. */
-export function parcelOf(
-  job: JobRef,
-  message: Pick<StoredMessage, 'header' | 'body'>,
-  lines: Parameters<typeof headerLines>[0] = {},
-): Parcel {
-  return {
-    job: message,
-    headers: parseHeaders(message.header),
-    messageId: `${job.stream}-${job.seq}-${job.ticket}`,
-    jobId: job.id,
-    ticket: job.ticket,
-    journalSeq: journalSeqOf(job.ticket),
-    route: headerValue(message.header, HEADER.route),
-    from: job.stream,
-    lines: headerLines({ [HEADER.ticket]: job.ticket, ...lines }),
-  };
+const HISTORY_LINES = 10;
+const OUT_OF_REACH = new Set<Claim['state']>(['done', 'cancelled', 'dead', 'waiting']);
+
+/** A line for each of the last attempts that went wrong. The claim has those of this place, even on a full store. */
+export function failuresOf(record: JobRecord | undefined, claim?: Claim): string[] {
+  const recorded = (record?.attempts ?? [])
+    .filter(({ outcome }) => outcome === 'failed' || outcome === 'lapsed')
+    .map(attemptLine);
+  const byStart = new Map([...recorded, ...(claim?.history ?? [])].map((line) => [line.split(' on ', 1).join(), line]));
+  return [...byStart.values()].toSorted().slice(-HISTORY_LINES);
 }
 
-export function deadLetterFor(
-  { broker }: Supervisor,
-  job: JobRef,
-  message: Pick<StoredMessage, 'header' | 'body'>,
-  report: FailureReport,
-  { run, isLost }: { run?: Run; isLost?: boolean } = {},
-): Outgoing {
-  const oneLine = (text: string | undefined, most: number): string | undefined => text && printable(text, most);
-  const parcel = parcelOf(job, message, {
-    [HEADER.priority]: job.priority,
-    [HEADER.attempts]: report.attempt ?? run?.attempt ?? job.earlierAttempts,
-    [HEADER.host]: oneLine(report.host ?? run?.host, 200),
-    [HEADER.exitCode]: report.exitCode,
-    [HEADER.signal]: oneLine(report.signal, 30),
-    [HEADER.stderr]: report.stderr && JSON.stringify(report.stderr),
-    [HEADER.history]: run?.history.length ? JSON.stringify(run.history) : undefined,
-    [HEADER.lost]: isLost ? 'true' : undefined,
-  });
-  return deadLetter(parcel, new Refusal(report.reason, report.detail), broker);
-}
-
-/** Marks where these copies will begin in each tier stream. `noted` has the subjects that this move has marked. */
-export async function noteArrivals(
-  { broker }: Supervisor,
-  copies: Outgoing[],
-  noted = new Set<string>(),
-): Promise<void> {
-  for (const { stream, subject, reason } of copies) {
-    if (noted.has(subject) || reason) continue;
-    noted.add(subject);
-    const state = (await streamInfo(broker, stream))?.state;
-    if (state?.messages) await noteMovedIn(broker, stream, state.last_seq + 1);
-  }
-}
-
-/** Counts and publishes the end of a job whose dead letter is confirmed. */
-export function reportEnd(
-  supervisor: Supervisor,
-  job: JobRef,
-  { reason }: Outgoing,
-  failure?: Failure,
-  ending?: Ending,
-): void {
-  if (!reason) return;
-  supervisor.onDeadLettered(reason);
+/** Publishes the end of a job whose dead letter is confirmed. */
+export function announceLetter(broker: Broker, { job, refusal, failure }: Extract<Step, { kind: 'letter' }>): void {
   const { id, ticket, stream, priority } = job;
   const { attempt, host, detail, waitedMs, ranMs } = failure ?? {};
-  supervisor.broker.publishEvent({
+  broker.announceOutcome({
     id,
     ticket,
     stream,
     priority,
-    outcome: ending ?? reason,
+    outcome: refusal.reason,
     attempt,
     host,
     detail,
@@ -91,18 +36,42 @@ export function reportEnd(
   });
 }
 
-/** Moves a job that its record, or its worker, has already claimed. */
-export async function deadLetterJob(
-  supervisor: Supervisor,
-  stream: string,
-  message: StoredMessage,
-  report: FailureReport,
-  run: Run,
-): Promise<void> {
-  const job = refOf(stream, message);
-  const copy = deadLetterFor(supervisor, job, message, report, { run });
-  await moveJobs(supervisor, supervisor.broker.names.tierStream(stream), [{ source: message, copy }], () =>
-    reportEnd(supervisor, job, copy, report),
+/** Dead-letters a job that must not run again, unless it has ended otherwise or is being moved. */
+export async function deadLetterJob(supervisor: Supervisor, job: JobRef, report: FailureReport): Promise<AgainInMs> {
+  const { claims, mover, records, writer, broker } = supervisor;
+  const { before, after } = await claims.change(job, (claim) =>
+    claim && OUT_OF_REACH.has(claim.state) ? undefined : { ...released('dead', job, claim), report },
   );
-  await supervisor.runs.put({ ...run, state: 'moving' });
+  const claim = after ?? before;
+  if (claim?.state !== 'dead') return claim?.state === 'waiting' ? AGAIN_IN_MS.jobIsMoving : undefined;
+  if (after && report.host !== undefined && !before) {
+    // A plain client's report is all that is known of its attempt.
+    const { attempt = 1, host, detail, exitCode, signal, stderr: output, ranMs = 0, reason } = report;
+    const endedAt = broker.now();
+    const facts = { attempt, host, startedAt: endedAt - ranMs, endedAt, detail, exitCode, signal, output };
+    writer.events.add({
+      kind: 'ended',
+      ...eventAbout(job),
+      state: 'dead',
+      reason,
+      detail,
+      attempt: { ...facts, outcome: 'failed' },
+    });
+  }
+  // Only a job that was moved has attempts that its claim lacks.
+  if (job.earlierAttempts > 0) await records.catchUp();
+  const [record] = job.earlierAttempts > 0 ? await records.index.call('withTickets', [job.ticket]) : [];
+  const facts = { ...report, attempt: report.attempt ?? claim.attempt, host: report.host ?? claim.host };
+  await mover.moveSoon(letterStep(job, facts, failuresOf(record, claim)));
+  await claims.change(job, (now) => now && released('waiting', job, now));
+  return undefined;
+}
+
+/** Writes the letter of a job whose message is gone, from the history. */
+export async function deadLetterGone({ mover }: Supervisor, record: JobRecord, report: FailureReport): Promise<void> {
+  await mover.moveSoon({
+    ...letterStep(refOfGone(record), report, failuresOf(record)),
+    isGone: true,
+    route: record.route,
+  });
 }

@@ -1,8 +1,8 @@
-import type { JsMsg } from '@nats-io/jetstream';
-import type { Broker } from '../broker/connect.ts';
-import { explained } from '../broker/errors.ts';
+import type { Broker } from '../farm/broker.ts';
 import { messageOf } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
+import type { JsMsg } from '../nats/client.ts';
+import { explained } from '../nats/errors.ts';
 
 /** How long to wait before looking at a notice again, or undefined when it is dealt with. */
 export type AgainInMs = number | undefined;

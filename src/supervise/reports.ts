@@ -1,10 +1,11 @@
-import type { JsMsg } from '@nats-io/jetstream';
-import { getMessage, nanosOf } from '../broker/stored.ts';
-import { isByClient } from '../broker/topology.ts';
+import { isByClient } from '../farm/topology.ts';
 import { readReport } from '../job/failure.ts';
-import { priorityOfSubject } from '../job/priority.ts';
+import type { JsMsg } from '../nats/client.ts';
+import { getMessage, leaderInfo, nanosOf } from '../nats/stored.ts';
+import { refOf } from '../records/claims.ts';
+import { deadLetterJob } from './letters.ts';
 import { AGAIN_IN_MS, type AgainInMs } from './notices.ts';
-import { settleFailed, settleSpent } from './spent.ts';
+import { settleSpent } from './spent.ts';
 import type { Supervisor } from './supervisor.ts';
 import { restoreTerminated } from './terminated.ts';
 
@@ -51,25 +52,23 @@ export class Reports {
     const time = String(notice.timestampNanos);
     if (kind === 'MSG_TERMINATED') {
       const why = typeof sent.reason === 'string' ? sent.reason : '';
-      const priority = priorityOfSubject(notice.subject);
-      if (isByClient(why)) await restoreTerminated(supervisor, { stream, seq, priority, deliveries, why, time });
-      return undefined;
+      return isByClient(why) ? restoreTerminated(supervisor, { stream, seq }, deliveries, why) : undefined;
     }
     const settings = supervisor.farm().streams[stream];
     if (!settings || (kind === 'MSG_NAKED' && deliveries < settings.attempts)) return undefined;
     const message = await getMessage(broker, broker.names.tierStream(stream), { seq });
     if (!message || (await this.isOfAnEarlierStream(stream, message.time, time))) return undefined;
-    const stored = { stream, settings, message };
+    const job = refOf(stream, message);
     return kind === ''
-      ? settleFailed(supervisor, stored, readReport(sent))
-      : settleSpent(supervisor, stored, deliveries, kind === 'MSG_NAKED' ? 'handed-back' : 'lease-lapsed');
+      ? deadLetterJob(supervisor, job, readReport(sent))
+      : settleSpent(supervisor, job, settings, deliveries, kind === 'MSG_NAKED' ? 'handed-back' : 'lease-lapsed');
   }
 
   /** A recreated stream reuses sequences. Servers' clocks may differ, so the times alone do not tell. */
   private async isOfAnEarlierStream(stream: string, messageTime: string, noticeTime: string): Promise<boolean> {
     if (messageTime <= noticeTime) return false;
     const { broker } = this.supervisor;
-    const { created } = await broker.jsm.streams.info(broker.names.tierStream(stream));
+    const { created } = await leaderInfo(broker, broker.names.tierStream(stream));
     return nanosOf(created) > noticeTime;
   }
 }

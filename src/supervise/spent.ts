@@ -1,35 +1,21 @@
-import { addressed } from '../broker/envelope.ts';
-import { moveJobs } from '../broker/move.ts';
-import { attemptsUsed, refOf, runIn } from '../broker/runs.ts';
-import { deleteMessage } from '../broker/stored.ts';
-import type { FailureReport } from '../job/failure.ts';
-import { HEADER } from '../job/headers.ts';
-import type { StoredMessage } from '../job/message.ts';
-import { count } from '../job/text.ts';
+import type { JobState } from '../job/record.ts';
+import { deleteMessage } from '../nats/stored.ts';
+import { attemptsUsed, eventAbout, type JobRef, released } from '../records/claims.ts';
+import type { Step } from '../records/move-plan.ts';
+import { loadSources } from '../records/sources.ts';
 import type { StreamSettings } from '../rules/farm.ts';
-import { deadLetterJob, noteArrivals, parcelOf, reportEnd } from './letters.ts';
+import { count } from '../text/text.ts';
+import { deadLetterJob } from './letters.ts';
 import { AGAIN_IN_MS, type AgainInMs } from './notices.ts';
 import type { Supervisor } from './supervisor.ts';
 
-export interface StoredJob {
-  stream: string;
-  settings: StreamSettings;
-  message: StoredMessage;
-}
-
-/** A worker has reported that this job must not run again. */
-export async function settleFailed(
-  supervisor: Supervisor,
-  { stream, message }: StoredJob,
-  report: FailureReport,
-): Promise<AgainInMs> {
-  const job = refOf(stream, message);
-  const { value, revision } = await supervisor.runs.get(job);
-  if (value?.state === 'cancelled' || value?.state === 'done') return undefined;
-  if (value?.mover) return AGAIN_IN_MS.jobIsMoving;
-  const run = { ...runIn('failed', job, value), report };
-  if (value?.state !== 'failed' && !(await supervisor.runs.put(run, revision))) return AGAIN_IN_MS.lostARace;
-  await deadLetterJob(supervisor, stream, message, report, run);
+/** Finishes what a worker or a command had decided, and did not get to carry out. */
+export async function removeEnded({ broker, writer }: Supervisor, job: JobRef, state: JobState): Promise<undefined> {
+  writer.events.add(
+    state === 'done' ? { kind: 'ended', ...eventAbout(job), state } : { kind: 'cancelled', ...eventAbout(job) },
+  );
+  await writer.events.flush();
+  await deleteMessage(broker, broker.names.tierStream(job.stream), job.seq);
   return undefined;
 }
 
@@ -39,40 +25,47 @@ export async function settleFailed(
  */
 export async function settleSpent(
   supervisor: Supervisor,
-  stored: StoredJob,
+  job: JobRef,
+  settings: StreamSettings,
   deliveries: number,
   lastEnd: 'handed-back' | 'lease-lapsed',
 ): Promise<AgainInMs> {
-  const { broker, runs } = supervisor;
-  const { stream, settings, message } = stored;
+  const { broker, claims, records, mover } = supervisor;
   const wasHandedBack = lastEnd === 'handed-back';
-  const job = refOf(stream, message);
-  const source = broker.names.tierStream(stream);
-  const { value: run, revision } = await runs.get(job);
-  if (run?.state === 'failed' && run.report) return settleFailed(supervisor, stored, run.report);
-  if (run?.state === 'done' || run?.state === 'cancelled') {
-    await deleteMessage(broker, source, job.seq);
-    return undefined;
-  }
-  if (run?.mover === 'plan') return AGAIN_IN_MS.jobIsMoving;
-  if (run && (await runs.isHeld(run, deliveries))) return settings.leaseMs;
+  const { value: claim, revision } = await claims.get(job);
+  if (claim?.state === 'dead' && claim.report) return deadLetterJob(supervisor, job, claim.report);
+  if (claim?.state === 'done' || claim?.state === 'cancelled') return removeEnded(supervisor, job, claim.state);
+  if (claim?.state === 'waiting') return AGAIN_IN_MS.jobIsMoving;
+  if (claim && (await claims.isHeld(claim, deliveries))) return settings.leaseMs;
   // After an outage, its worker gets one lease to show itself.
-  const graceMs = wasHandedBack || run?.state === 'retrying' ? 0 : settings.leaseMs - broker.uptimeMs;
+  const graceMs = wasHandedBack || claim?.state === 'retrying' ? 0 : settings.leaseMs - broker.uptimeMs;
   if (graceMs > 0) return graceMs;
+  await records.catchUp();
+  const [record] = await records.index.call('withTickets', [job.ticket]);
+  if (record?.state === 'done' || record?.state === 'cancelled') return removeEnded(supervisor, job, record.state);
 
-  const attempt = attemptsUsed(job, run, deliveries);
-  if (attempt >= settings.attempts && run?.state !== 'moving') {
+  const attempt = attemptsUsed(job, claim, deliveries);
+  if (attempt >= settings.attempts) {
     const last = wasHandedBack ? 'its worker handed it back' : 'its worker stopped renewing the lease';
     const detail = `No attempts are left after ${count(attempt, 'attempt')}. In the last, ${last}.`;
-    return settleFailed(supervisor, stored, { reason: 'attempts-exhausted', detail, attempt });
+    return deadLetterJob(supervisor, job, { reason: 'attempts-exhausted', detail, attempt });
   }
-  const delayMs = (run?.retryAt ?? 0) - Date.now();
+  const delayMs = (claim?.retryAt ?? 0) - broker.now();
   if (delayMs > 0) return delayMs;
-  if (!(await runs.put({ ...runIn('moving', job, run), mover: 'requeue', attempt, delivery: deliveries }, revision)))
-    return AGAIN_IN_MS.lostARace;
-  const parcel = parcelOf(job, message, { [HEADER.attempts]: attempt });
-  const copy = addressed(parcel, { stream, priority: job.priority }, broker);
-  await noteArrivals(supervisor, [copy]);
-  await moveJobs(supervisor, source, [{ source: message, copy }], () => reportEnd(supervisor, job, copy));
-  return undefined;
+  const step: Step = {
+    kind: 'queue',
+    cause: 'requeued',
+    job,
+    stream: job.stream,
+    priority: job.priority,
+    attempts: attempt,
+  };
+  return mover.exclusively(async (move) => {
+    if (
+      (await claims.put({ ...released('waiting', job, claim), attempt, delivery: deliveries }, revision)) === undefined
+    )
+      return AGAIN_IN_MS.lostARace;
+    await move(await loadSources(broker, [step]));
+    return undefined;
+  });
 }

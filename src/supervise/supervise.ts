@@ -1,39 +1,72 @@
-import { type Repeat, repeat } from '../broker/repeat.ts';
-import type { OpenRuns } from '../broker/runs.ts';
-import { NOTICE_CONSUMERS } from '../broker/topology.ts';
+import { readGate } from '../farm/gate.ts';
+import { type Repeat, repeat } from '../farm/repeat.ts';
+import { NOTICE_CONSUMERS } from '../farm/topology.ts';
+import { getMessage } from '../nats/stored.ts';
+import { answerQuestions } from './answers.ts';
+import { forgetWithdrawn } from './cancel.ts';
+import { expire } from './expire.ts';
+import { ForgottenJobs } from './forgotten.ts';
 import { type NoticeReader, readNotices } from './notices.ts';
-import { carryOutOrder, type GivenOrder, type OrderParts } from './orders.ts';
+import { carryOutOrder, type GivenOrder } from './orders.ts';
+import { alignWith, Reconciler } from './reconcile.ts';
 import { Reports } from './reports.ts';
-import { Sweeper } from './sweep.ts';
-import { WaitingMoves } from './waiting-moves.ts';
+import { Rescuer } from './rescue.ts';
+import { eachStream, type Supervisor } from './supervisor.ts';
 
-export interface SupervisionParts extends OrderParts {
-  openRuns: OpenRuns;
+/** A pass costs a few requests a stream, so a large farm is checked less often. */
+const PASS_MS = { least: 1500, perStream: 100 };
+
+/** Opens the gates that a router or a command has left locked, unless an order that is half done still needs one. */
+async function openStaleGates(supervisor: Supervisor, wasLocked: Set<string>): Promise<void> {
+  const { broker, gates } = supervisor;
+  await eachStream(supervisor, async (stream) => {
+    // A command holds a lock only for a moment, so once is not enough.
+    const isStale = wasLocked.delete(stream);
+    if (!(await readGate(broker, stream)).lock) return;
+    if (!isStale) return void wasLocked.add(stream);
+    if (!(await getMessage(broker, broker.names.notices, { last_by_subj: broker.names.orders })))
+      await gates.openIfUnused(stream);
+  });
 }
 
-/** Everything that the lead router does for jobs after they are routed, until `signal`. */
-export async function supervise(parts: SupervisionParts, signal: AbortSignal): Promise<void> {
-  const { broker, log } = parts;
-  const moves = new WaitingMoves(parts, signal);
-  const reports = new Reports(parts);
-  const sweeper = new Sweeper(parts, moves, reports, parts.openRuns);
+/** Everything that the lead router does for jobs after they are routed, until its term ends. */
+export async function supervise(supervisor: Supervisor): Promise<void> {
+  const { broker, log, signal, records } = supervisor;
+  const reports = new Reports(supervisor);
+  const [forgotten, rescuer] = [new ForgottenJobs(supervisor, reports), new Rescuer(supervisor, reports)];
+  const [reconcilers, wasLocked] = [new Map<string, Reconciler>(), new Set<string>()];
   const every = (everyMs: Repeat['everyMs'], what: string, pass: () => Promise<void>): Promise<void> =>
     repeat({ what, everyMs, signal, log, broker }, pass);
+  const passMs = (): number =>
+    Math.max(PASS_MS.least, Object.keys(supervisor.farm().streams).length * PASS_MS.perStream);
   const reading = (reader: NoticeReader): Promise<void> =>
     every(0, `read the ${reader.consumer}`, () => readNotices(broker, reader, signal, log));
+  answerQuestions(supervisor);
   await Promise.all([
+    records.follow(),
     reading({ consumer: NOTICE_CONSUMERS.reports, width: 256, handle: (notice, sent) => reports.handle(notice, sent) }),
     reading({
       consumer: NOTICE_CONSUMERS.orders,
       width: 1,
-      handle: ({ info }, sent) => carryOutOrder(parts, moves, sent as GivenOrder, info.deliveryCount),
+      handle: (_, sent) => carryOutOrder(supervisor, sent as GivenOrder),
     }),
-    every(500, 'expire jobs', () => sweeper.expire()),
-    every(
-      () => Math.max(2000, Object.keys(parts.farm().streams).length * 100),
-      'look for forgotten jobs',
-      () => sweeper.findForgotten(),
+    every(500, 'expire jobs', () => eachStream(supervisor, (stream, settings) => expire(supervisor, stream, settings))),
+    every(passMs, 'look for forgotten jobs', () =>
+      eachStream(supervisor, (stream, settings) => forgotten.find(stream, settings)),
     ),
-    every(2000, 'check the records of runs', () => sweeper.checkRecords()),
+    every(passMs, 'open the gates', () => openStaleGates(supervisor, wasLocked)),
+    every(passMs, 'compare the records with the streams', async () => {
+      forgetWithdrawn(supervisor);
+      if (!(await records.freshen())) return;
+      await eachStream(supervisor, (stream) =>
+        reconcilers.getOrInsertComputed(stream, () => new Reconciler(supervisor, stream)).pass(),
+      );
+      await alignWith(supervisor, broker.names.deadLetters);
+    }),
+    every(passMs, 'look for silent workers', async () => {
+      if (!(await records.freshen())) return;
+      await eachStream(supervisor, (stream, settings) => rescuer.rescue(stream, settings));
+      await rescuer.checkClaims();
+    }),
   ]);
 }

@@ -1,8 +1,8 @@
 import { basename } from 'node:path';
 import { UsageError } from '../job/errors.ts';
-import { sourceAt } from '../job/json-text.ts';
+import { sourceAt } from '../text/json-text.ts';
 import type { JobBytes } from '../job/message.ts';
-import { quote } from '../job/text.ts';
+import { quote } from '../text/text.ts';
 import { valueAtPath } from '../rules/content.ts';
 import type { Decision, Rules } from '../rules/decide.ts';
 import { PermanentError } from './job.ts';

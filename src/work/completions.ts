@@ -1,89 +1,101 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Broker } from '../broker/connect.ts';
+import type { Broker } from '../farm/broker.ts';
 import type { JobEvent } from '../job/events.ts';
 import type { Priority } from '../job/priority.ts';
-import { sleep } from '../system/async.ts';
+import { EventLog } from '../records/event-log.ts';
+import type { Finished } from '../records/events.ts';
+import { endsWithin, sleep, slicesOf } from '../system/async.ts';
+import type { Held } from './slot-table.ts';
 
-const CONFIRM_AFTER_MS = 20;
+/** The least time between two rounds, so that a busy worker's rounds are large. */
+const ROUND_MS = 10;
 const EVENTS_A_TURN = 64;
-/** With this many acks, it pays to send the pull ahead in a write of its own. */
-const MANY_ACKS = 8;
+const ENDS_AN_EVENT = 64;
+/** An ack does not wait longer than this for its event, or the job's lease could run out. */
+const EVENTS_WITHIN_MS = 400;
+
+interface Completion {
+  held: Held;
+  event: JobEvent;
+}
 
 /**
- * Acks short jobs without waiting. A consumer takes acks in order, so one confirmed ack vouches for those before
- * it. When that confirmation fails or the connection dropped, they are all sent again. Events follow in bursts.
+ * Ends short jobs in rounds, while the next ones run: one message records them all, and then they are acked. A consumer
+ * takes acks in order, so one confirmed ack vouches for those before it. When that fails, they are all sent again.
  */
 export class Completions {
-  private unsent: string[] = [];
-  private unconfirmed = new Map<Priority, string[]>();
-  private events: JobEvent[] = [];
-  private confirming: Promise<void> | undefined;
-  private mayBeLost = false;
+  private waiting: Completion[] = [];
+  private rounds: Promise<void> | undefined;
   private givenUp = false;
+  private isLeaving = false;
   private readonly broker: Broker;
+  private readonly events: EventLog;
 
-  constructor(broker: Broker) {
+  constructor(broker: Broker, stream: string) {
     this.broker = broker;
-    broker.on('down', () => (this.mayBeLost = true));
+    this.events = new EventLog(broker, broker.names.poolRecord(stream));
   }
 
-  add(priority: Priority, reply: string, event: JobEvent): void {
-    if (this.unsent.push(reply) === 1) setImmediate(() => this.send());
-    const replies = this.unconfirmed.get(priority);
-    if (replies) replies.push(reply);
-    else this.unconfirmed.set(priority, [reply]);
-    this.events.push(event);
-    this.confirming ??= this.confirmAll();
+  add(held: Held, event: JobEvent): void {
+    this.waiting.push({ held, event });
+    this.rounds ??= this.runRounds();
   }
 
-  /** Called just after a pull, this puts the acks behind it: the broker then works on them while the next jobs run. */
-  sendBehindPull(): void {
-    if (this.unsent.length < MANY_ACKS) this.send();
-    else queueMicrotask(() => this.send());
-  }
-
+  /** Events that a full store still refuses after the last ack are given up: the acks are evidence too. */
   async flush(): Promise<void> {
-    await this.confirming;
+    this.isLeaving = true;
+    await this.rounds;
   }
 
   giveUp(): void {
     this.givenUp = true;
   }
 
-  private send(): void {
-    if (this.broker.connected) for (const reply of this.unsent) this.broker.nc.publish(reply);
-    this.unsent = [];
-  }
-
-  private async confirmAll(): Promise<void> {
-    while (this.unconfirmed.size > 0) {
-      await sleep(CONFIRM_AFTER_MS);
-      this.send();
-      const [groups, events] = [[...this.unconfirmed.values()], this.events];
-      [this.unconfirmed, this.events] = [new Map<Priority, string[]>(), []];
-      while (!(await this.confirm(groups)) && !this.givenUp) await sleep(250);
-      await this.publish(events);
+  private async runRounds(): Promise<void> {
+    const { events } = this;
+    await nextTurn();
+    while (this.waiting.length > 0 || (events.pendingBytes > 0 && !this.isLeaving)) {
+      const rest = sleep(this.waiting.length > 0 ? ROUND_MS : 250);
+      const round = this.waiting;
+      this.waiting = [];
+      for (const part of slicesOf(round, ENDS_AN_EVENT)) {
+        const jobs = part.map(({ held: { job, startedAt }, event }): Finished => [
+          job.ticket,
+          job.id,
+          job.seq,
+          startedAt,
+          event.ranMs ?? 0,
+        ]);
+        events.add({ kind: 'finished', host: part[0]?.event.host ?? '', jobs });
+      }
+      await endsWithin(events.tryFlush(), EVENTS_WITHIN_MS);
+      while (!(await this.ack(round)) && !this.givenUp) await sleep(250);
+      await this.publish(round);
+      await rest;
     }
-    this.confirming = undefined;
+    this.rounds = undefined;
   }
 
   /** A few in each turn of the event loop, so that they use the time in which the worker waits for a pull. */
-  private async publish(events: JobEvent[]): Promise<void> {
-    for (let start = 0; start < events.length; start += EVENTS_A_TURN) {
-      if (start > 0) await nextTurn();
-      for (const event of events.slice(start, start + EVENTS_A_TURN)) this.broker.publishEvent(event);
+  private async publish(round: Completion[]): Promise<void> {
+    for (const part of slicesOf(round, EVENTS_A_TURN)) {
+      for (const { event } of part) this.broker.announceOutcome(event);
+      await nextTurn();
     }
   }
 
-  private async confirm(groups: string[][]): Promise<boolean> {
-    const { nc } = this.broker;
-    if (!this.broker.connected) return false;
-    if (this.mayBeLost) for (const reply of [...groups, ...this.unconfirmed.values()].flat()) nc.publish(reply);
-    this.mayBeLost = false;
+  private async ack(round: Completion[]): Promise<boolean> {
+    const { broker } = this;
+    if (!broker.connected) return false;
+    const [since, last] = [performance.now(), new Map<Priority, string>()];
+    for (const { held } of round) {
+      const earlier = last.get(held.job.priority);
+      if (earlier) broker.nc.publish(earlier);
+      last.set(held.job.priority, held.reply);
+    }
     const answers = await Promise.allSettled(
-      groups.map((replies) => nc.request(replies.at(-1) ?? '', '', { timeout: 2000 })),
+      last.values().map((reply) => broker.nc.request(reply, '', { timeout: 2000 })),
     );
-    this.mayBeLost ||= answers.some(({ status }) => status === 'rejected');
-    return !this.mayBeLost;
+    return answers.every(({ status }) => status === 'fulfilled') && broker.uptimeMs >= performance.now() - since;
   }
 }

@@ -1,4 +1,4 @@
-import type { Delivery } from '../broker/wire.ts';
+import type { Delivery } from '../nats/wire.ts';
 import { Wakeup } from '../system/async.ts';
 import { Puller } from './puller.ts';
 import type { Slot, SlotParts } from './slot.ts';
@@ -42,9 +42,7 @@ export class Crew {
         continue;
       }
       const { rings } = puller;
-      const taking = puller.take(wanted);
-      this.parts.completions.sendBehindPull();
-      if ((await taking) !== 0 || puller.rings !== rings) {
+      if ((await puller.take(wanted)) !== 0 || puller.rings !== rings) {
         emptyLooks = 0;
         // Jobs that end at once free their slots first, and the next pull is one large one.
         for (let turn = 0; turn < SETTLING_TURNS && this.isBusy; turn++) await Promise.resolve();

@@ -1,7 +1,7 @@
-import type { Broker } from '../broker/connect.ts';
-import { type JobRef, Runs } from '../broker/runs.ts';
-import { nanosOf } from '../broker/stored.ts';
+import type { Broker } from '../farm/broker.ts';
 import type { Priority } from '../job/priority.ts';
+import { nanosOf } from '../nats/stored.ts';
+import { Claims, type JobRef } from '../records/claims.ts';
 import { Recent } from '../system/recent.ts';
 
 const EARLY_DELIVERIES = 2048;
@@ -9,20 +9,23 @@ const CREATED_KNOWN_FOR_MS = 100;
 
 /**
  * Tells whether a first delivery is the job's first run. A recreated consumer begins with the jobs that are already
- * running, and calls each a first delivery. So early deliveries of jobs that are older than their consumer are looked up.
+ * running, and calls each a first delivery. So jobs that are older than their consumer are looked up.
  */
 export class FirstRuns {
-  private readonly runs: Runs;
+  private readonly claims: Claims;
+  private readonly lastCreated = new Map<Priority, string>();
   private readonly created = new Map<Priority, Recent<string>>();
   private readonly broker: Broker;
 
   constructor(broker: Broker) {
     this.broker = broker;
-    this.runs = new Runs(broker);
+    this.claims = new Claims(broker);
   }
 
   isFirst(job: JobRef, consumerSeq: number): boolean | Promise<boolean> {
-    return consumerSeq > EARLY_DELIVERIES || this.lookUp(job).catch(() => false);
+    const created = consumerSeq > EARLY_DELIVERIES ? this.lastCreated.get(job.priority) : undefined;
+    // In doubt, the job goes through its claim.
+    return (created !== undefined && job.time > created) || this.lookUp(job).catch(() => false);
   }
 
   private async lookUp(job: JobRef): Promise<boolean> {
@@ -31,6 +34,8 @@ export class FirstRuns {
       this.created.get(job.priority) ??
       new Recent(async () => nanosOf((await jsm.consumers.info(names.tierStream(job.stream), job.priority)).created));
     this.created.set(job.priority, created);
-    return job.time > (await created.get(CREATED_KNOWN_FOR_MS)) || (await this.runs.get(job)).revision === 0;
+    const time = await created.get(CREATED_KNOWN_FOR_MS);
+    this.lastCreated.set(job.priority, time);
+    return job.time > time || (await this.claims.get(job)).revision === 0;
   }
 }

@@ -1,9 +1,9 @@
-import type { JobRef } from '../broker/runs.ts';
+import type { JobRef } from '../records/claims.ts';
 import type { Failure } from '../job/failure.ts';
 import { ownHeaders } from '../job/headers.ts';
 import type { JobBytes } from '../job/message.ts';
 import type { Priority } from '../job/priority.ts';
-import { decodeText } from '../job/text.ts';
+import { decodeText } from '../text/text.ts';
 
 /** One attempt at a job, as a handler sees it. */
 export interface Job {

@@ -1,4 +1,4 @@
-import type { BrokerOptions } from '../broker/options.ts';
+import type { BrokerOptions } from '../nats/options.ts';
 import type { StreamSettings } from '../rules/farm.ts';
 import type { Outcome } from './outcome.ts';
 import type { Held, SlotMemory } from './slot-table.ts';
@@ -8,10 +8,11 @@ export interface KeeperData {
   stream: string;
   settings: StreamSettings;
   slots: SlotMemory;
+  clockOffsetMs: number;
 }
 
 export type ToKeeper =
-  | { kind: 'settings'; settings: StreamSettings; takesJobs: boolean }
+  | { kind: 'settings'; settings: StreamSettings; takesJobs: boolean; clockOffsetMs: number }
   | { kind: 'acquire'; slot: number; held: Held }
   /** Without an outcome, the job is only let go. */
   | { kind: 'settle'; slot: number; held: Held; outcome: Outcome | undefined }

@@ -1,10 +1,11 @@
 /** A worker's second thread. It has its own connection, so leases are kept while a handler blocks the first. */
 import { hostname } from 'node:os';
 import { parentPort, workerData } from 'node:worker_threads';
-import { nuid } from '@nats-io/transport-node';
-import { connectBroker } from '../broker/connect.ts';
-import { announce, type WorkerPresence } from '../broker/roster.ts';
-import { Runs } from '../broker/runs.ts';
+import { connectBroker } from '../farm/broker.ts';
+import { announce, type WorkerPresence } from '../farm/presence.ts';
+import { nuid } from '../nats/client.ts';
+import { Claims } from '../records/claims.ts';
+import { EventLog } from '../records/event-log.ts';
 import { sleep } from '../system/async.ts';
 import type { FromKeeper, Hold, KeeperData, ToKeeper } from './keeper-protocol.ts';
 import { Lease, type LeaseParts } from './lease.ts';
@@ -35,7 +36,15 @@ const table = new SlotTable(data.slots);
 const kept = new Map<number, Kept>();
 const stopped = new AbortController();
 const broker = await connectBroker(data.options, { pool: data.stream });
-const parts: LeaseParts = { broker, runs: new Runs(broker), workerId: nuid.next(), settings: () => settings };
+broker.clockOffsetMs = data.clockOffsetMs;
+const events = new EventLog(broker, broker.names.poolRecord(data.stream));
+const parts: LeaseParts = {
+  broker,
+  events,
+  claims: new Claims(broker),
+  workerId: nuid.next(),
+  settings: () => settings,
+};
 const post = (message: FromKeeper): void => parentPort?.postMessage(message);
 
 function presence(): WorkerPresence {
@@ -69,6 +78,7 @@ function adopt(startedBefore: number): void {
 async function persistently(entry: Kept, call: () => Promise<boolean>): Promise<boolean> {
   await entry.turn;
   for (;;) {
+    // Any error means that the broker did not answer, and the call is made again.
     const result = broker.connected ? await call().catch(() => undefined) : undefined;
     if (result !== undefined || hurried) return result ?? false;
     await sleep(TICK_MS);
@@ -79,6 +89,7 @@ function check(slot: number, entry: Kept): void {
   entry.checkAt = Infinity;
   entry.turn = entry.lease
     .hold()
+    // Only the claim can prove that the job is someone else's, so silence changes nothing.
     .catch(() => true)
     .then((isHeld) => {
       entry.checkAt = performance.now() + Math.min(CHECK_EVERY_MS, settings.leaseMs / 2);
@@ -102,7 +113,7 @@ function timeOut(slot: number, entry: Kept): void {
 }
 
 function tick(): void {
-  adopt(Date.now() - ADOPT_AFTER_MS);
+  adopt(broker.now() - ADOPT_AFTER_MS);
   if (!broker.connected) return;
   const now = performance.now();
   for (const [slot, entry] of kept) {
@@ -136,7 +147,7 @@ async function settle({ slot, held, outcome }: Extract<ToKeeper, { kind: 'settle
 }
 
 async function handle(message: ToKeeper): Promise<void> {
-  if (message.kind === 'settings') ({ settings, takesJobs } = message);
+  if (message.kind === 'settings') ({ settings, takesJobs, clockOffsetMs: broker.clockOffsetMs } = message);
   else if (message.kind === 'hurry') hurried = true;
   else if (message.kind === 'acquire')
     post({ kind: 'answer', slot: message.slot, hold: await acquire(message.slot, message.held) });
@@ -144,6 +155,7 @@ async function handle(message: ToKeeper): Promise<void> {
   else {
     stopped.abort();
     table.rouse();
+    if (broker.connected) await events.tryFlush();
     await broker.close();
     parentPort?.close();
   }
@@ -157,7 +169,14 @@ async function keepTicking(): Promise<void> {
   }
 }
 
+/** What a full or absent store did not take is offered again. */
+async function keepRecording(): Promise<void> {
+  for (; !stopped.signal.aborted; await sleep(1000, stopped.signal))
+    if (events.pendingBytes > 0 && broker.connected) await events.tryFlush();
+}
+
 void keepTicking();
+void keepRecording();
 parentPort?.on('message', (message: ToKeeper) => void handle(message));
 broker.on('refused', ({ message }) => post({ kind: 'refused', message }));
 broker.on('up', () => {

@@ -1,19 +1,22 @@
 import { hostname } from 'node:os';
-import { nanos } from '@nats-io/transport-node';
-import type { Broker } from '../broker/connect.ts';
-import { isStorageFull } from '../broker/errors.ts';
-import { attemptsUsed, type Run, runIn, type Runs } from '../broker/runs.ts';
-import { getMessage } from '../broker/stored.ts';
-import { deliveriesOf } from '../broker/wire.ts';
-import { count, printable } from '../job/text.ts';
+import type { Broker } from '../farm/broker.ts';
+import { type Attempt, attemptLine } from '../job/record.ts';
+import { nanos } from '../nats/client.ts';
+import { isStorageFull } from '../nats/errors.ts';
+import { getMessage } from '../nats/stored.ts';
+import { deliveriesOf } from '../nats/wire.ts';
+import { attemptOf, attemptsUsed, canStart, type Claim, type Claims, eventAbout, released } from '../records/claims.ts';
+import type { EventLog } from '../records/event-log.ts';
 import type { StreamSettings } from '../rules/farm.ts';
 import { sleep } from '../system/async.ts';
+import { count } from '../text/text.ts';
 import type { Outcome } from './outcome.ts';
 import type { Held } from './slot-table.ts';
 
 export interface LeaseParts {
   broker: Broker;
-  runs: Runs;
+  claims: Claims;
+  events: EventLog;
   workerId: string;
   settings(): StreamSettings;
 }
@@ -21,18 +24,33 @@ export interface LeaseParts {
 const HISTORY_LINES = 10;
 /** Keeps workers off a failed job until the router has moved it. */
 const PARK_MS = 10 * 60_000;
+const BEING_REMOVED_MS = 5000;
+/** A retry that comes this much before its time was not held back by the broker: its consumer was recreated. */
+const EARLY_MS = 1000;
+
+/** The attempt of `claim` as it has ended. */
+function endedAttempt(claim: Claim, outcome: Outcome, endedAt: number): Attempt {
+  const attempt = { ...attemptOf(claim), endedAt };
+  if (outcome.kind === 'done') return { ...attempt, outcome: 'done' };
+  if (outcome.kind === 'unstarted') return { ...attempt, outcome: 'handed-back' };
+  const { detail, exitCode, signal, stderr: output } = outcome.failure;
+  return { ...attempt, outcome: 'failed', detail, exitCode, signal, output };
+}
+
+const noted = ({ history }: Claim, attempt: Attempt): string[] =>
+  [...history, attemptLine(attempt)].slice(-HISTORY_LINES);
 
 /**
  * One worker's hold on one job. The broker's lease only says when to deliver the job again. Who holds it is settled
- * by its record, so a redelivery after an outage does not start a second run, and a worker gives up its job only
- * when the record proves that it is someone else's. Every method may be called again after an error.
+ * by its claim, so a redelivery after an outage does not start a second run, and a worker gives up its job only
+ * when the claim proves that it is someone else's. Every method may be called again after an error.
  */
 export class Lease {
   /** The attempt that this is, once it is held. */
   attempt = 0;
   private delivery: number;
-  private recorded = false;
-  private ended: Run | undefined;
+  private claimed = false;
+  private ended: Claim | undefined;
   private readonly parts: LeaseParts;
   readonly held: Held;
 
@@ -53,145 +71,153 @@ export class Lease {
 
   /** Takes or keeps the hold. False when the job is not ours to run, and then nothing more is to be done. */
   async hold(): Promise<boolean> {
-    return (await this.current())?.run.state === 'running';
+    const isNew = this.attempt === 0;
+    const current = await this.current();
+    if (current?.claim.state !== 'running') return false;
+    if (isNew || current.isRegained) {
+      this.parts.events.add({ kind: 'started', ...eventAbout(this.held.job), attempt: attemptOf(current.claim) });
+      void this.parts.events.tryFlush();
+    }
+    return true;
   }
 
   /** Records how the attempt ended, and then tells the broker. False when the lease was lost, and nothing was said. */
   async settle(outcome: Outcome): Promise<boolean> {
-    const { broker } = this.parts;
+    const { broker, claims, events } = this.parts;
     while (!this.ended) {
       const current = await this.current();
       if (!current) return false;
+      const { claim, revision } = current;
+      const attempt = endedAttempt({ ...claim, attempt: this.attempt }, outcome, broker.now());
       // Our own last write may have been stored although it timed out.
-      const next = current.run.state === 'running' ? this.after(outcome, current.run) : current.run;
-      if ((await this.record(next, current.revision)) !== undefined) this.ended = next;
+      const next = claim.state === 'running' ? this.after(outcome, claim, attempt) : claim;
+      if ((await claims.put(next, revision)) === undefined) continue;
+      this.ended = next;
+      const { reason, detail } = next.report ?? {};
+      const state = next.state === 'done' || next.state === 'dead' ? next.state : 'retrying';
+      const ran = reason === 'expired' ? undefined : attempt;
+      events.add({
+        kind: 'ended',
+        ...eventAbout(claim.job),
+        state,
+        attempt: ran,
+        retryAt: next.retryAt,
+        reason,
+        detail,
+      });
     }
+    await events.tryFlush();
     await this.tellBroker(this.ended, outcome.kind === 'retry' ? outcome.delayMs : 0);
     if (outcome.kind === 'unstarted') broker.ring(broker.names.tierStream(this.held.job.stream));
     return true;
   }
 
-  private after(outcome: Outcome, run: Run): Run {
-    if (outcome.kind === 'done') return { ...run, state: 'done' };
-    if (outcome.kind === 'unstarted') return { ...run, state: 'retrying', attempt: run.attempt - 1 };
-    const failure = outcome.kind === 'retry' ? outcome.failure : outcome.report;
-    if (outcome.kind === 'dead' && outcome.report.reason === 'expired') {
-      return { ...run, state: 'failed', attempt: run.attempt - 1, report: outcome.report };
-    }
-    const history = noted(run, failure.detail);
-    if (outcome.kind === 'retry') return { ...run, state: 'retrying', retryAt: Date.now() + outcome.delayMs, history };
-    return { ...run, state: 'failed', report: outcome.report, history };
+  private after(outcome: Outcome, claim: Claim, attempt: Attempt): Claim {
+    if (outcome.kind === 'done') return { ...claim, state: 'done' };
+    if (outcome.kind === 'unstarted') return { ...claim, state: 'retrying', attempt: claim.attempt - 1 };
+    const history = noted(claim, attempt);
+    if (outcome.kind === 'retry')
+      return { ...claim, state: 'retrying', retryAt: this.parts.broker.now() + outcome.delayMs, history };
+    const { report } = outcome;
+    return {
+      ...claim,
+      state: 'dead',
+      report,
+      ...(report.reason === 'expired' ? { attempt: claim.attempt - 1 } : { history }),
+    };
   }
 
-  private async tellBroker({ state, report, job }: Run, delayMs: number): Promise<void> {
+  private async tellBroker({ state, report, job }: Claim, delayMs: number): Promise<void> {
     const { broker } = this.parts;
-    if (state === 'failed') {
+    if (state === 'dead') {
       const notice = JSON.stringify({ seq: job.seq, ...report });
       await broker.js.publish(broker.names.failures(job.stream), notice, { timeout: 2000 }).catch((error: unknown) => {
         if (!isStorageFull(error)) throw error;
       });
     }
-    const delay = nanos(Math.ceil(state === 'failed' ? PARK_MS : state === 'moving' ? 5000 : delayMs));
-    const finished = state === 'done' || state === 'cancelled';
+    // An ack is evidence that a job was finished, so a cancelled one is left for the router to remove.
+    const delay = nanos(Math.ceil(state === 'dead' ? PARK_MS : state === 'retrying' ? delayMs : BEING_REMOVED_MS));
+    const finished = state === 'done';
     await broker.nc.request(this.held.reply, finished ? '+ACK' : delay > 0 ? `-NAK {"delay":${delay}}` : '-NAK', {
       timeout: 2000,
     });
   }
 
-  /** Our record, written if need be. */
-  private async current(): Promise<{ run: Run; revision: number } | undefined> {
-    const { runs, workerId } = this.parts;
+  /** Our claim, written if need be. `isRegained`: the router had taken this worker for dead. */
+  private async current(): Promise<{ claim: Claim; revision: number; isRegained?: boolean } | undefined> {
+    const { claims, workerId, broker } = this.parts;
     const { job, startedAt } = this.held;
     for (;;) {
-      const { value, revision } = await runs.get(job);
+      const { value, revision } = await claims.get(job);
       const isOurs = value?.worker === workerId && value.startedAt === startedAt;
-      this.recorded ||= isOurs;
-      if (isOurs && (value.state !== 'running' || value.delivery >= this.delivery)) return this.keep(value, revision);
-      const next = isOurs ? { ...value, delivery: this.delivery } : await this.takeOver(value);
+      this.claimed ||= isOurs;
+      if (isOurs && !value.lapsed && (value.state !== 'running' || value.delivery >= this.delivery)) {
+        this.attempt ||= value.attempt;
+        return { claim: value, revision };
+      }
+      const next: Claim | undefined = isOurs
+        ? { ...value, state: 'running', lapsed: undefined, delivery: Math.max(value.delivery, this.delivery) }
+        : await this.takeOver(value);
       if (!next) return undefined;
-      const written = await this.record(next, revision);
+      const written = await claims.put(next, revision);
       if (written === undefined) continue;
       if (next.state !== 'running') {
-        await this.tellBroker(next, 0);
+        await this.tellBroker(next, (next.retryAt ?? 0) - broker.now());
         return undefined;
       }
-      this.recorded ||= written !== revision;
-      return this.keep(next, written);
+      this.claimed ||= written !== revision;
+      this.attempt = next.attempt;
+      return { claim: next, revision: written, isRegained: isOurs && value.lapsed };
     }
   }
 
-  private keep(run: Run, revision: number): { run: Run; revision: number } {
-    this.attempt = run.attempt;
-    return { run, revision };
-  }
-
-  /** Only acks free a full broker's storage, so then the work goes on with no record, on the broker's lease alone. */
-  private record(run: Run, revision: number): Promise<number | undefined> {
-    return this.parts.runs.put(run, revision).catch((error: unknown) => {
-      if (isStorageFull(error)) return revision;
-      throw error;
-    });
-  }
-
-  /** The record that makes the job ours, or that ends it for want of attempts. */
-  private async takeOver(run: Run | undefined): Promise<Run | undefined> {
+  /** The claim that makes the job ours, puts it off until its retry is due, or ends it for want of attempts. */
+  private async takeOver(claim: Claim | undefined): Promise<Claim | undefined> {
     const { broker, workerId } = this.parts;
     const { job, startedAt } = this.held;
-    if (run && run.state !== 'running' && run.state !== 'retrying') {
-      await this.tellBroker(run, 0);
+    const { delivery } = this;
+    if (claim && !canStart(claim)) {
+      await this.tellBroker(claim, 0);
       return undefined;
     }
-    if (run && (this.recorded || (run.delivery >= this.delivery && !(await this.isOfAnEarlierConsumer(run)))))
+    if (claim && (this.claimed || (claim.delivery >= delivery && !(await this.isOfAnEarlierConsumer(claim)))))
       return undefined;
-    if (!run && (await getMessage(broker, broker.names.tierStream(job.stream), { seq: job.seq }))?.time !== job.time)
+    if (!claim && (await getMessage(broker, broker.names.tierStream(job.stream), { seq: job.seq }))?.time !== job.time)
       return undefined;
-    if (run?.state === 'running' && (await this.isStillHeld(run))) return undefined;
+    const hadHolder = claim?.state === 'running' || claim?.lapsed === true;
+    if (hadHolder && (await this.isStillHeld(claim))) return undefined;
+    if (claim && (claim.retryAt ?? 0) > broker.now() + EARLY_MS) return { ...claim, delivery };
 
-    const attempt = run && run.delivery >= this.delivery ? run.attempt + 1 : attemptsUsed(job, run, this.delivery);
-    const history =
-      run?.state === 'running' ? noted(run, 'Its worker stopped renewing the lease.') : (run?.history ?? []);
+    const attempt = claim && claim.delivery >= delivery ? claim.attempt + 1 : attemptsUsed(job, claim, delivery);
+    const history = hadHolder ? noted(claim, { ...attemptOf(claim), outcome: 'lapsed' }) : (claim?.history ?? []);
     if (attempt > this.parts.settings().attempts) {
       const detail = `No attempts are left after ${count(attempt - 1, 'attempt')}.`;
       return {
-        ...runIn('failed', job, run),
+        ...released('dead', job, claim),
         history,
         report: { reason: 'attempts-exhausted', detail, attempt: attempt - 1 },
       };
     }
-    return {
-      job,
-      state: 'running',
-      attempt,
-      delivery: this.delivery,
-      worker: workerId,
-      host: hostname(),
-      startedAt,
-      history,
-    };
+    return { job, state: 'running', attempt, delivery, worker: workerId, host: hostname(), startedAt, history };
   }
 
   /** A recreated consumer counts deliveries from 1 again. Otherwise, a later delivery than ours has superseded us. */
-  private async isOfAnEarlierConsumer({ job, startedAt = 0 }: Run): Promise<boolean> {
+  private async isOfAnEarlierConsumer({ job, startedAt = 0 }: Claim): Promise<boolean> {
     const { broker } = this.parts;
     const { created } = await broker.jsm.consumers.info(broker.names.tierStream(job.stream), job.priority);
     return Date.parse(created) > startedAt;
   }
 
-  /** Asks the recorded holder. If the broker may have been down within the last lease, it gets the rest of one. */
-  private async isStillHeld(run: Run): Promise<boolean> {
-    const { broker, runs } = this.parts;
-    if (await runs.isHeld(run, this.delivery)) return true;
+  /** Asks the claim's holder. If the broker may have been down within the last lease, it gets the rest of one. */
+  private async isStillHeld(claim: Claim): Promise<boolean> {
+    const { broker, claims } = this.parts;
+    if (await claims.isHeld(claim, this.delivery)) return true;
     const routerUptimeMs = (await broker.ask<number>(broker.names.ask('uptime'), {}, 1000)) ?? 0;
     const until = performance.now() + this.parts.settings().leaseMs - Math.max(broker.uptimeMs, routerUptimeMs);
     while (performance.now() < until) {
       await sleep(Math.min(250, until - performance.now()));
-      if (await runs.isHeld(run, this.delivery)) return true;
+      if (await claims.isHeld(claim, this.delivery)) return true;
     }
     return false;
   }
-}
-
-function noted({ history, attempt, host, startedAt = 0 }: Run, what: string): string[] {
-  const line = `${new Date(startedAt).toISOString()} attempt ${attempt} on ${host}: ${what}`;
-  return [...history, printable(line, 400)].slice(-HISTORY_LINES);
 }

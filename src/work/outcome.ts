@@ -1,5 +1,5 @@
 import type { Failure, FailureReport } from '../job/failure.ts';
-import { count, duration } from '../job/text.ts';
+import { count, duration } from '../text/text.ts';
 import type { StreamSettings } from '../rules/farm.ts';
 import { retryDelayMs } from './backoff.ts';
 
@@ -7,7 +7,7 @@ import { retryDelayMs } from './backoff.ts';
 export type Outcome =
   | { kind: 'done' }
   | { kind: 'retry'; failure: Failure; delayMs: number }
-  | { kind: 'dead'; report: FailureReport }
+  | { kind: 'dead'; failure: Failure; report: FailureReport }
   /** It goes back at no cost in attempts. */
   | { kind: 'unstarted' };
 
@@ -24,5 +24,5 @@ export function failedAttempt(failure: Failure, attempt: number, settings: Strea
   if (attempt < settings.attempts)
     return { kind: 'retry', failure, delayMs: retryDelayMs(settings.retryDelayMs, attempt) };
   const detail = `No attempts are left after ${count(attempt, 'attempt')}. The last: ${failure.detail}`;
-  return { kind: 'dead', report: { ...failure, reason: 'attempts-exhausted', detail } };
+  return { kind: 'dead', failure, report: { ...failure, reason: 'attempts-exhausted', detail } };
 }

@@ -1,9 +1,13 @@
-import type { Broker } from '../broker/connect.ts';
-import { brokerNow, settingsOf } from '../broker/pool.ts';
-import { type ActiveFarm, Revisions } from '../broker/revisions.ts';
+import type { Broker } from '../farm/broker.ts';
+import { requireCurrentLayout } from '../farm/layout.ts';
+import { settingsOf } from '../farm/pool.ts';
+import type { ActiveFarm } from '../farm/revisions.ts';
 import { FarmError } from '../job/errors.ts';
+import { ifPresent } from '../nats/errors.ts';
 import type { Rules } from '../rules/decide.ts';
 import type { StreamSettings } from '../rules/farm.ts';
+
+const CLOCK_SERVES_MS = 60_000;
 
 /** The one stream that a worker serves, as the active rules describe it. */
 export class Pinning {
@@ -11,21 +15,13 @@ export class Pinning {
   rules: Rules;
   /** Why this machine must take no job, if the stream requires more than it has. */
   shortfall: string | undefined;
-  private clockOffsetMs = 0;
+  private clockSet = { at: -Infinity, localOffsetMs: 0 };
   private readonly broker: Broker;
-  private readonly revisions: Revisions;
   readonly stream: string;
   private readonly has: Record<string, number>;
 
-  private constructor(
-    broker: Broker,
-    revisions: Revisions,
-    stream: string,
-    has: Record<string, number>,
-    farm: ActiveFarm,
-  ) {
+  private constructor(broker: Broker, stream: string, has: Record<string, number>, farm: ActiveFarm) {
     this.broker = broker;
-    this.revisions = revisions;
     this.stream = stream;
     this.has = has;
     this.settings = settingsOf(farm, stream);
@@ -33,21 +29,16 @@ export class Pinning {
   }
 
   static async to(broker: Broker, stream: string, has: Record<string, number>): Promise<Pinning> {
-    const revisions = new Revisions(broker);
-    const pinning = new Pinning(broker, revisions, stream, has, await revisions.active());
+    await requireCurrentLayout(broker);
+    const pinning = new Pinning(broker, stream, has, await broker.revisions.active());
     await pinning.refresh();
     if (pinning.shortfall) throw new FarmError(pinning.shortfall);
     return pinning;
   }
 
-  /** The time by the broker's clock, so that a wrong clock here expires nothing. */
-  brokerTime(localTime: number): number {
-    return localTime + this.clockOffsetMs;
-  }
-
   async refresh(): Promise<void> {
     const { broker, stream, has } = this;
-    const farm = await this.revisions.active();
+    const farm = await broker.revisions.active();
     this.rules = farm.rules;
     this.settings = farm.streams[stream] ?? this.settings;
     const short = Object.entries(this.settings.requires).filter(([name, least]) => !((has[name] ?? 0) >= least));
@@ -57,8 +48,15 @@ export class Pinning {
       short.length > 0
         ? `${stream} requires a worker with ${lacks.join(' and ')}. State what this machine has with ${flags}.`
         : undefined;
-    if (this.settings.ttlMs === undefined) return;
-    this.clockOffsetMs =
-      brokerNow(await broker.jsm.consumers.info(broker.names.tierStream(stream), 'normal')) - Date.now();
+    await this.setClock();
+  }
+
+  /** Learns the broker's time now and then, and whenever this machine's clock has been set. */
+  private async setClock(): Promise<void> {
+    const { broker, clockSet } = this;
+    const [at, localOffsetMs] = [performance.now(), Date.now() - performance.now()];
+    if (at - clockSet.at < CLOCK_SERVES_MS && Math.abs(localOffsetMs - clockSet.localOffsetMs) < 100) return;
+    if (await ifPresent(broker.timed(broker.jsm.consumers.info(broker.names.tierStream(this.stream), 'normal'))))
+      this.clockSet = { at, localOffsetMs };
   }
 }

@@ -1,7 +1,7 @@
-import type { Msg, Subscription } from '@nats-io/transport-node';
-import type { Broker } from '../broker/connect.ts';
-import { type Delivery, deliveryOf, pullSubject } from '../broker/wire.ts';
+import type { Broker } from '../farm/broker.ts';
 import { PRIORITIES, type Priority } from '../job/priority.ts';
+import type { Msg, Subscription } from '../nats/client.ts';
+import { type Delivery, deliveryOf, pullSubject } from '../nats/wire.ts';
 import { Wakeup } from '../system/async.ts';
 
 /** A pull is lost when its consumer's leader changes. */

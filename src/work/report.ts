@@ -1,7 +1,7 @@
-import type { JobRef } from '../broker/runs.ts';
+import type { JobRef } from '../records/claims.ts';
 import type { JobEvent } from '../job/events.ts';
 import type { Log } from '../job/log.ts';
-import { duration } from '../job/text.ts';
+import { duration } from '../text/text.ts';
 import type { Outcome, Timing } from './outcome.ts';
 
 /** Undefined for a dead letter, whose event the router publishes once it is stored, and for a hand-back. */

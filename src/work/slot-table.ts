@@ -1,4 +1,4 @@
-import type { JobRef } from '../broker/runs.ts';
+import type { JobRef } from '../records/claims.ts';
 import type { Priority } from '../job/priority.ts';
 
 /** A delivered job, without its bytes. */

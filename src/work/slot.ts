@@ -1,12 +1,12 @@
 import { hostname } from 'node:os';
-import type { Broker } from '../broker/connect.ts';
-import { refOf } from '../broker/runs.ts';
-import { deliveriesOf, type Delivery } from '../broker/wire.ts';
+import type { Broker } from '../farm/broker.ts';
+import { refOf } from '../records/claims.ts';
+import { deliveriesOf, type Delivery } from '../nats/wire.ts';
 import { messageOf } from '../job/errors.ts';
 import { expiryReport } from '../job/failure.ts';
 import type { Log } from '../job/log.ts';
 import { acceptedMillisOf } from '../job/message.ts';
-import { duration, printable } from '../job/text.ts';
+import { duration, printable } from '../text/text.ts';
 import { Wakeup } from '../system/async.ts';
 import type { NodeHealth } from './backoff.ts';
 import { HandlerCall, type Thrown } from './call.ts';
@@ -69,7 +69,7 @@ export class Slot {
   async run(delivery: Delivery, pulledAt: number): Promise<void> {
     const { pinning, table, keeper, broker } = this.parts;
     const slot = this.index;
-    const held = { job: refOf(pinning.stream, delivery), reply: delivery.reply, startedAt: Date.now() };
+    const held = { job: refOf(pinning.stream, delivery), reply: delivery.reply, startedAt: broker.now() };
     const seemsFirst = deliveriesOf(delivery) === 1 && held.job.earlierAttempts === 0;
     if (seemsFirst) table.start(slot, held);
     // Waiting here also lets the jobs that came with this one reach the table before a handler can block.
@@ -79,13 +79,18 @@ export class Slot {
     const attempt = isFirst ? 1 : (await keeper.ask({ kind: 'acquire', slot, held }))?.attempt;
     if (attempt === undefined) return;
 
-    const startedAt = Date.now();
-    const waitedMs = Math.max(0, pinning.brokerTime(startedAt) - acceptedMillisOf(held.job.ticket));
+    const startedAt = broker.now();
+    const waitedMs = Math.max(0, startedAt - acceptedMillisOf(held.job.ticket));
     const unrun = this.outcomeWithoutRun(waitedMs);
     const call = unrun ? undefined : this.call(new RunningJob(held.job, delivery, attempt, slot), held);
     const thrown = await call?.result;
     this.running = undefined;
-    const timing = { attempt, host, waitedMs: attempt === 1 ? waitedMs : undefined, ranMs: Date.now() - startedAt };
+    const timing = {
+      attempt,
+      host,
+      waitedMs: attempt === 1 ? waitedMs : undefined,
+      ranMs: Math.max(0, broker.now() - startedAt),
+    };
     const outcome = call ? this.outcomeOf(call.job, held, thrown, timing) : unrun;
 
     const isUnknownToKeeper = isFirst && table.withdraw(slot);
@@ -100,7 +105,9 @@ export class Slot {
   private outcomeWithoutRun(waitedMs: number): Outcome | undefined {
     const { ttlMs = Infinity } = this.parts.pinning.settings;
     if (this.handingBack) return { kind: 'unstarted' };
-    return waitedMs > ttlMs ? { kind: 'dead', report: expiryReport(ttlMs) } : undefined;
+    if (waitedMs <= ttlMs) return undefined;
+    const report = expiryReport(ttlMs);
+    return { kind: 'dead', failure: report, report };
   }
 
   private call(job: RunningJob, { reply }: Held): HandlerCall {
@@ -126,7 +133,7 @@ export class Slot {
     const detail = job.stoppedBy ? timeoutDetail(pinning.settings) : printable(messageOf(error), 500);
     const failure = { ...timing, ...exit, detail };
     const isPermanent = error instanceof PermanentError && !job.stoppedBy;
-    if (isPermanent) return { kind: 'dead', report: { ...failure, reason: 'failed' } };
+    if (isPermanent) return { kind: 'dead', failure, report: { ...failure, reason: 'failed' } };
 
     const cannotStart = error instanceof CannotStartError;
     const restMs = cannotStart ? health.rest() : health.failed(held.job.ticket, timing.ranMs);
@@ -134,11 +141,12 @@ export class Slot {
     return cannotStart ? { kind: 'unstarted' } : failedAttempt(failure, job.attempt, pinning.settings);
   }
 
-  private report({ job, reply }: Held, outcome: Outcome | undefined, timing: Timing, needsAck: boolean): void {
+  private report(held: Held, outcome: Outcome | undefined, timing: Timing, needsAck: boolean): void {
     const { broker, completions, log } = this.parts;
+    const { job } = held;
     const event = outcome && eventOf(job, outcome, timing);
-    if (event && needsAck) completions.add(job.priority, reply, event);
-    else if (event) broker.publishEvent(event);
+    if (event && needsAck) completions.add(held, event);
+    else if (event) broker.announceOutcome(event);
     if (outcome?.kind === 'retry') this.parts.onRetry(outcome.delayMs);
     if (log) logOutcome(log, job, outcome, timing);
   }

@@ -1,12 +1,12 @@
-import { type Broker, connectBroker } from '../broker/connect.ts';
-import { explained } from '../broker/errors.ts';
-import { repeat } from '../broker/repeat.ts';
-import { BROKER_OPTIONS, type BrokerOptions, withEnvironment } from '../broker/options.ts';
+import { type Broker, connectBroker } from '../farm/broker.ts';
+import { explained } from '../nats/errors.ts';
+import { repeat } from '../farm/repeat.ts';
+import { BROKER_OPTIONS, type BrokerOptions, withEnvironment } from '../nats/options.ts';
 import { UsageError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import { NAME_PATTERN } from '../job/names.ts';
-import { checkOptionNames } from '../job/suggest.ts';
-import { quote } from '../job/text.ts';
+import { checkOptionNames } from '../text/suggest.ts';
+import { quote } from '../text/text.ts';
 import type { Rules } from '../rules/decide.ts';
 import { Completions } from './completions.ts';
 import { NodeHealth } from './backoff.ts';
@@ -61,9 +61,15 @@ class PinnedWorker implements Worker {
     const { stream, concurrency = 1, log } = options;
     const table = SlotTable.withSlots(concurrency);
     this.log = log ?? NO_LOG;
-    this.completions = new Completions(broker);
+    this.completions = new Completions(broker, stream);
     this.keeper = new Keeper(
-      { options: withEnvironment(options), stream, settings: pinning.settings, slots: table.memory },
+      {
+        options: withEnvironment(options),
+        stream,
+        settings: pinning.settings,
+        slots: table.memory,
+        clockOffsetMs: broker.clockOffsetMs,
+      },
       { lost: (slot, reply) => this.slots[slot]?.lost(reply), failed: (error) => this.fail(error) },
     );
     const parts = {
@@ -95,6 +101,7 @@ class PinnedWorker implements Worker {
       this.completions.giveUp();
     }
     this.crew.look();
+    // A failure is reported through `closed`.
     await this.closed.catch(() => {});
   }
 
@@ -105,6 +112,7 @@ class PinnedWorker implements Worker {
 
   private async run(): Promise<void> {
     const { signal } = this.stopping;
+    // A keeper that fails to start has called `fail`.
     await this.keeper.ready.catch(() => {});
     const following = repeat(
       { what: 'read the rules', everyMs: 2000, signal, log: this.log, broker: this.broker },
@@ -122,13 +130,19 @@ class PinnedWorker implements Worker {
 
   private updateKeeper(): void {
     const { settings, shortfall } = this.pinning;
-    this.keeper.tell({ kind: 'settings', settings, takesJobs: !shortfall && !this.stopping.signal.aborted });
+    this.keeper.tell({
+      kind: 'settings',
+      settings,
+      clockOffsetMs: this.broker.clockOffsetMs,
+      takesJobs: !shortfall && !this.stopping.signal.aborted,
+    });
   }
 
   private async followRules(): Promise<void> {
     const { settings, shortfall } = this.pinning;
+    const { clockOffsetMs } = this.broker;
     await this.pinning.refresh();
-    if (this.pinning.settings !== settings) this.updateKeeper();
+    if (this.pinning.settings !== settings || this.broker.clockOffsetMs !== clockOffsetMs) this.updateKeeper();
     if (this.pinning.shortfall && this.pinning.shortfall !== shortfall)
       this.log.error({}, `Taking no jobs. ${this.pinning.shortfall}`);
   }

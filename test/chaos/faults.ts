@@ -142,6 +142,14 @@ export const FAULTS: Record<string, [times: number, Fault]> = {
       await sleep(500);
     },
   ],
+  // These three go on beside the faults that follow.
+  reroute: [2, async (rig) => rig.control('reroute', KEPT[1 - rig.side])],
+  cancel: [
+    2,
+    async (rig, { below }) =>
+      rig.control('cancel', ...Array.from({ length: 200 }, () => `job-${Math.max(0, rig.sent + 50 - below(3000))}`)),
+  ],
+  replay: [1, async (rig) => rig.control('dlq', 'replay', '--reason', 'failed')],
   'bad edit': [
     1,
     async (rig) => {

@@ -43,17 +43,16 @@ function* schedule() {
 }
 
 const confirmed = new Uint8Array(Math.ceil((rate * durationMs) / 1000));
-let next = 0;
 
 /** Keeps to the rate, and catches up after an outage. A job that is not confirmed may or may not arrive. */
 async function submit(rig: Rig, startedAt: number, signal: AbortSignal) {
   const { createSubmitter } = await import(resolve('dist/index.js'));
   const submitter = await createSubmitter({ server: rig.farm.url });
-  while (!signal.aborted && next < confirmed.length) {
-    const due = Math.min(confirmed.length, next + rate / 2, ((performance.now() - startedAt) / 1000) * rate);
+  while (!signal.aborted && rig.sent < confirmed.length) {
+    const due = Math.min(confirmed.length, rig.sent + rate / 2, ((performance.now() - startedAt) / 1000) * rate);
     const sending: Promise<unknown>[] = [sleep(25)];
-    while (next < due) {
-      const number = next++;
+    while (rig.sent < due) {
+      const number = rig.sent++;
       const { body, header } = jobOf(number);
       sending.push(
         submitter.submit(body, { headers: { 'X-Check': header } }).then(
@@ -82,27 +81,25 @@ async function injectFaults(rig: Rig, until: number) {
     if (dead) throw new Error(`A process has ended by itself:\n${dead.output.slice(-3000)}`);
     recoveries.set(name, [...(recoveries.get(name) ?? []), seconds]);
     memory.push(memoryMb(rig.routers[0], 'VmRSS'));
-    console.log(`${memory.length}. ${name}: routing again after ${seconds.toFixed(1)} s; ${whole(next)} jobs sent`);
+    console.log(`${memory.length}. ${name}: routing again after ${seconds.toFixed(1)} s; ${whole(rig.sent)} jobs sent`);
   }
   return { recoveries, memory };
 }
 
 /** The checker is worth something only if it notices a loss and a double. */
-async function plantFaults({ farm, workLog }: Rig) {
+async function plantFaults(rig: Rig) {
+  const { farm } = rig;
   const stream = (await farm.count(KEPT[0])) > 1 ? KEPT[0] : KEPT[1];
-  const [lost, doubled] = [
-    await farm.jsm.streams.getMessage(stream, { seq: 1 }),
-    await farm.jsm.streams.getMessage(stream, { seq: 2 }),
-  ];
-  const [lostId, doubledId] = [lost, doubled].map(({ header }) => header.get('Render-Job-Id'));
-  await farm.jsm.streams.deleteMessage(stream, 1, false);
+  const [lost, doubled] = (await farm.read(stream)).filter(({ id }) => !rig.cancels.has(id));
+  const [lostId, doubledId] = [lost.id, doubled.id];
+  await farm.jsm.streams.deleteMessage(stream, lost.seq, false);
   await farm.publish(
-    doubled.data,
-    { 'Render-Job-Id': doubledId, 'X-Check': doubled.header.get('X-Check') },
+    doubled.body,
+    { 'Render-Job-Id': doubledId, 'X-Check': doubled.headers.get('X-Check') },
     doubled.subject,
   );
   await until('the checker to notice both', async () => {
-    const { violations } = await audit(farm, confirmed, workLog);
+    const { violations } = await audit(rig, confirmed);
     return violations.lost?.includes(lostId) && violations.storedTwice?.includes(doubledId);
   });
 }
@@ -115,11 +112,14 @@ async function campaign(rig: Rig) {
   const submitting = Promise.all([1, 2].map(() => submit(rig, startedAt, stopping.signal)));
   const { recoveries, memory } = await injectFaults(rig, startedAt + durationMs).finally(() => stopping.abort());
   await submitting;
+  await Promise.all(rig.controls);
   await rig.connect();
   await farm.routed(300_000);
   await until('the workers to finish', async () => (await farm.count(...WORKED)) === 0, 300_000);
 
-  const { violations, ranTwice } = await audit(farm, confirmed, rig.workLog);
+  await until('the orders to end', async () => (await farm.count('render-notices')) === 0, 300_000);
+
+  const { violations, ranTwice } = await audit(rig, confirmed);
   console.log('\n| Fault | Times | Routing again, median | Worst |\n|---|---|---|---|');
   for (const name of Object.keys(FAULTS)) {
     const times = recoveries.get(name);
@@ -140,7 +140,7 @@ async function campaign(rig: Rig) {
   if (Object.keys(violations).length > 0) throw new Error('The guarantees did not hold.');
   await plantFaults(rig);
   console.log(
-    'No job is lost, doubled, altered or misrouted. The checker noticed a planted loss and a planted double.',
+    'No job is lost, doubled, altered or misrouted, and each record says what the workers did. The checker noticed a planted loss and a planted double.',
   );
 }
 

@@ -16,6 +16,11 @@ export class Rig {
   routers: RouterProcess[] = [];
   workers: Process[] = [];
   side = 0;
+  /** How many jobs have been handed to a submitter. */
+  sent = 0;
+  /** What `cancel` was asked to stop, and what it said of each job that it did stop. */
+  readonly cancels = new Map<string, string | undefined>();
+  readonly controls: Promise<unknown>[] = [];
   private probes = 0;
 
   async start() {
@@ -59,6 +64,21 @@ export class Rig {
   spawnWorker(index: number) {
     const args = [resolve('test/chaos/worker.js'), WORKED[index % 2], this.workLog];
     return this.farm.own(new Process(process.execPath, args, { env: { NATS_URL: this.farm.url } }));
+  }
+
+  /** Starts a command, which may fail under a fault. */
+  control(...args: string[]) {
+    if (args[0] === 'cancel') for (const id of args.slice(1)) this.cancels.getOrInsert(id, undefined);
+    const note = ({ json }: any) => {
+      if (args[0] === 'cancel')
+        for (const { id, cancelled } of json.jobs) if (cancelled[0]) this.cancels.set(id, cancelled[0]);
+    };
+    this.controls.push(
+      this.farm
+        .cli([...args, '--json'])
+        .then(note)
+        .catch(() => {}),
+    );
   }
 
   async leadIndex() {

@@ -5,7 +5,15 @@ import { EXACTLY_ONCE, numbered, openFarm, tally } from '../support/fixture.ts';
 import { CLI, until } from '../support/process.ts';
 import { FIRST_RELEASE } from '../support/release.ts';
 import { required } from '../support/tools.ts';
-import { librarySubmitter, libraryWorker, linesOf, poolFarm, shellWorker, UNTIL_GO } from '../support/workers.ts';
+import {
+  librarySubmitter,
+  libraryWorker,
+  linesOf,
+  poolFarm,
+  shellWorker,
+  UNTIL_GO,
+  untilLines,
+} from '../support/workers.ts';
 
 const hasRelease = required('the first release', existsSync(FIRST_RELEASE.cli));
 
@@ -99,6 +107,26 @@ test.skipIf(!hasRelease)('a farm of layout 1 opens whole, and each open job runs
   expect(ran.slice(BULK.length)).toEqual(['parked', 'unrouted']);
   const finished = { retrying: 'done', running: 'done', waiting: 'done', parked: 'done', unrouted: 'done' };
   await expect.poll(() => statesOf(farm)).toEqual({ ...STATES, ...finished });
+});
+
+test.skipIf(!hasRelease)("the first release's routers and workers do no harm beside this one", async () => {
+  const { farm, router } = await poolFarm();
+  farm.program = FIRST_RELEASE.cli;
+  await shellWorker(farm, '[ $RENDER_JOB_ID != dead ] || exit 65');
+  const old = await farm.startRouter();
+  farm.program = CLI;
+  await farm.submit([{ id: 'before' }, { id: 'dead' }], '--wait');
+  await router.stop('SIGTERM');
+  await old.printed(/This router leads/);
+  await farm.publish({ id: 'meanwhile' });
+  await untilLines(farm, 'runs', 3);
+  await farm.routed();
+  await old.stop('SIGTERM');
+  await farm.startRouter();
+  await farm.submit([{ id: 'after' }], '--wait');
+  const ids = ['before', 'dead', 'meanwhile', 'after'];
+  expect(await Promise.all(ids.map((id) => farm.stateOf(id)))).toEqual(['done', 'dead', 'done', 'done']);
+  expect(linesOf(farm, 'runs')).toEqual(ids.map((id) => `${id}#1`));
 });
 
 test('a newer layout is refused by whatever runs or starts, and is left as it is', async () => {

@@ -57,26 +57,23 @@ test('waiting, running and retrying jobs are told apart, and an old retry sets t
   });
 });
 
-test('why finds jobs without the ledger, and before they are routed', async () => {
+test('why finds jobs with no router, and before they are routed', async () => {
   const { farm, router } = await runningFarm();
   await farm.publishMany(5000, (index) => ({ id: `job-${index}`, tier: index === 7 ? 'tpu' : 'gpu-xl' }));
   await farm.routed();
   await router.stop('SIGTERM');
   await farm.publish({ id: 'late', tier: 'gpu' });
-  for (const _ of ['with', 'without']) {
-    expect(await farm.why('job-4000')).toMatchObject({
-      state: 'waiting',
-      ahead: 3999,
-      waitingFor: 'a worker: render-gpu-xl has none',
-    });
-    expect(await farm.why('job-7')).toMatchObject({ state: 'dead', reason: 'unknown-tier' });
-    expect(await farm.why('late')).toMatchObject({
-      state: 'not-routed',
-      stream: 'render-print',
-      waitingFor: 'a router: none is running',
-    });
-    await farm.jsm.streams.purge('render-ledger');
-  }
+  expect(await farm.why('job-4000')).toMatchObject({
+    state: 'waiting',
+    ahead: 3999,
+    waitingFor: 'a worker: render-gpu-xl has none',
+  });
+  expect(await farm.why('job-7')).toMatchObject({ state: 'dead', reason: 'unknown-tier' });
+  expect(await farm.why('late')).toMatchObject({
+    state: 'not-routed',
+    stream: 'render-print',
+    waitingFor: 'a router: none is running',
+  });
   expect(await farm.cli(['status'])).toMatchObject({
     code: 1,
     stdout: expect.stringMatching(/^ALARM routing-stalled: No router[^]*render-gpu-xl +4,999/),

@@ -29,9 +29,9 @@ test('the same job is a duplicate, and a corrected one or --again is new', async
     await submit(1, '--again'),
     await submit(1, '--priority', 'high'),
     await submit(3, '--dry-run'),
-  ]).toEqual([false, true, false, false, false, undefined]);
+  ]).toEqual([false, true, false, false, true, undefined]);
   await farm.routed();
-  expect(await farm.ids('render-thumbnails')).toEqual(['a', 'a', 'a', 'a']);
+  expect(await farm.ids('render-thumbnails')).toEqual(['a', 'a', 'a']);
 });
 
 test('the receipt warns when nothing will start the job', async () => {

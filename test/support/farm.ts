@@ -1,4 +1,13 @@
-import { mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  globSync,
+  mkdtempSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import {
@@ -10,6 +19,7 @@ import {
   type NatsConnection,
 } from 'nats';
 import { NatsServer, startCluster } from './nats-server.ts';
+import { FIRST_RELEASE } from './release.ts';
 import { CLI, Process, run, until } from './process.ts';
 
 export const SHIPPED_ROUTES = readFileSync('routes.yaml', 'utf8');
@@ -125,7 +135,14 @@ export class TestFarm {
     return this.own(
       new RouterProcess(
         process.execPath,
-        [this.program, 'serve', '--http', '127.0.0.1:0', ...args],
+        [
+          this.program,
+          'serve',
+          '--http',
+          '127.0.0.1:0',
+          ...(this.program !== FIRST_RELEASE.cli ? ['--cache-dir', this.path('cache')] : []),
+          ...args,
+        ],
         this.processOptions,
       ),
     );
@@ -229,6 +246,31 @@ export class TestFarm {
 
   async why(id: string) {
     return (await this.cli(['why', '--json', id])).json;
+  }
+
+  async stateOf(id: string) {
+    return (await this.why(id)).state;
+  }
+
+  async alarms(): Promise<string[]> {
+    return (await this.status()).alarms.map(({ alarm }: any) => alarm);
+  }
+
+  /** `submit`, with a line for each job. */
+  submit(jobs: unknown[], ...flags: string[]) {
+    return this.cli(['submit', ...flags], jobs.map((job) => JSON.stringify(job)).join('\n'));
+  }
+
+  /** Kills the broker and cuts the end off a stream's newest block, as a power cut may. */
+  async cutShort(stream: string, share: number) {
+    await this.server.process.stop();
+    const accounts = join(this.server.directory, 'jetstream');
+    const block = globSync(`${accounts}/*/streams/${stream}/msgs/*.blk`)
+      .sort((a, b) => a.localeCompare(b, 'en', { numeric: true }))
+      .at(-1)!;
+    truncateSync(block, Math.floor(statSync(block).size * share));
+    await this.server.start();
+    await this.reconnected();
   }
 
   /** Every job event from now on. */

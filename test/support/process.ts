@@ -4,7 +4,9 @@ import { createServer } from 'node:net';
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-export const CLI = resolve('dist/cli.cjs');
+/** Another build's folder shows whether a test fails on that build. */
+export const BUILD = resolve(process.env.RENDER_ROUTER_TEST_BUILD ?? 'dist');
+export const CLI = resolve(BUILD, 'cli.cjs');
 
 /** Polls until `condition` gives something truthy, and returns it. A throw counts as not yet. */
 export async function until<T>(

@@ -4,9 +4,9 @@ import { onTestFinished } from 'vitest';
 import type * as Library from '../../src/index.ts';
 import type { TestFarm } from './farm.ts';
 import { runningFarm } from './fixture.ts';
-import { until } from './process.ts';
+import { BUILD, until } from './process.ts';
 
-export const LIBRARY = resolve('dist/index.js');
+export const LIBRARY = resolve(BUILD, 'index.js');
 
 /** The built library, since a worker's thread needs its file. */
 export const library: typeof Library = await import(LIBRARY);

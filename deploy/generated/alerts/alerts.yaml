@@ -11,6 +11,15 @@ groups:
           summary: Accepted jobs are not reaching their streams.
           description: Check that a router runs, and read its log. The jobs are safe in the incoming stream.
           runbook: docs/runbook.md#routing-stalled
+      - alert: RenderRouterLostJobs
+        expr: max by (job, stream, alarm) (render_router_alarm{alarm="lost-jobs"}) == 1
+        keep_firing_for: 20s
+        labels:
+          severity: critical
+        annotations:
+          summary: Jobs have left their streams with no sign that a worker finished them.
+          description: Find them in the router's log and check their output. Then submit each again, or cancel it.
+          runbook: docs/runbook.md#lost-jobs
       - alert: RenderRouterNoWorkers
         expr: max by (job, stream, alarm) (render_router_alarm{alarm="no-workers"}) == 1
         keep_firing_for: 20s

@@ -1,13 +1,12 @@
 import { InvalidArgumentError } from '@commander-js/extra-typings';
-import type { Broker } from '../../broker/connect.ts';
-import { Revisions } from '../../broker/revisions.ts';
 import { readDuration } from '../../config/units.ts';
-import { type Selected, selectLetters } from '../../dead-letter/select.ts';
+import type { Broker } from '../../farm/broker.ts';
 import { UsageError } from '../../job/errors.ts';
 import { jobIdOf } from '../../job/message.ts';
 import { isReason, type Reason, REASONS } from '../../job/reasons.ts';
-import { didYouMean } from '../../job/suggest.ts';
-import { listOf, quote } from '../../job/text.ts';
+import { type Selected, selectLetters } from '../../operations/dead-letters/select.ts';
+import { didYouMean } from '../../text/suggest.ts';
+import { listOf, quote } from '../../text/text.ts';
 import { brokerCommand } from '../options.ts';
 import { EXIT, warn } from '../output.ts';
 
@@ -50,7 +49,7 @@ export function requireFilter(ids: string[], { reason, since, where, all }: Filt
 
 /** The letters that are there now, so that any that come later are left alone. */
 export async function openLetters(broker: Broker, ids: string[], { reason, since, where }: FilterOptions) {
-  const { rules } = await new Revisions(broker).active();
+  const { rules } = await broker.revisions.active();
   const only = reason?.length === 1 ? reason[0] : undefined;
   const { created, state } = await broker.jsm.streams.info(broker.names.deadLetters, {
     subjects_filter: broker.names.dead(only ?? '*'),

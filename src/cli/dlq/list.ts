@@ -1,5 +1,5 @@
-import { type Group, groupLetters } from '../../dead-letter/list.ts';
-import { count, grouped, printable } from '../../job/text.ts';
+import { type Group, groupLetters } from '../../operations/dead-letters/list.ts';
+import { count, grouped, printable } from '../../text/text.ts';
 import { wholeNumber } from '../options.ts';
 import { answer } from '../output.ts';
 import { withBroker } from '../with-broker.ts';

@@ -1,8 +1,8 @@
 import { createInterface } from 'node:readline/promises';
-import { groupLetters } from '../../dead-letter/list.ts';
-import { removeLetters } from '../../dead-letter/remove.ts';
+import { groupLetters } from '../../operations/dead-letters/list.ts';
+import { removeLetters } from '../../records/remove-letters.ts';
 import { FarmError, UsageError } from '../../job/errors.ts';
-import { count } from '../../job/text.ts';
+import { count } from '../../text/text.ts';
 import { answer } from '../output.ts';
 import { withBroker } from '../with-broker.ts';
 import { filteringCommand, openLetters, requireFilter } from './filter.ts';
@@ -25,8 +25,8 @@ export const purge = filteringCommand('purge', 'delete dead letters for good')
       if (total > 0 && !(await confirm(`Delete ${count(total, 'dead letter')} for good?`)))
         throw new FarmError('Nothing was deleted.');
       let purged = 0;
-      for await (const { letters, page } of select()) {
-        await removeLetters(broker, letters, page);
+      for await (const { letters } of select()) {
+        await removeLetters(broker, letters);
         purged += letters.length;
       }
       answer(options, { purged }, () => `Deleted ${count(purged, 'dead letter')}.`);

@@ -1,20 +1,26 @@
-import { editOf } from '../../dead-letter/edit.ts';
-import { type Forecast, forecastReplay, orderReplay, type Replayed } from '../../dead-letter/order-replay.ts';
 import { isReason } from '../../job/reasons.ts';
-import { count, grouped } from '../../job/text.ts';
+import { type Forecast, forecastReplay, orderReplay, type Replayed } from '../../operations/dead-letters/replay.ts';
+import { SUBMITTED_AGAIN } from '../../records/copies.ts';
+import { editOf } from '../../rules/edit.ts';
+import { count, grouped } from '../../text/text.ts';
 import { pairs, wholeNumber } from '../options.ts';
 import { answer } from '../output.ts';
 import { progressBar } from '../progress-bar.ts';
 import { withBroker } from '../with-broker.ts';
 import { filteringCommand, openLetters, requireFilter } from './filter.ts';
 
-function replayText({ replayed, destinations, stayed, jobs }: Replayed & { jobs?: Forecast[] }): string {
+function replayText({ replayed, destinations, stayed, superseded, jobs }: Replayed & { jobs?: Forecast[] }): string {
   const place = (to: string): string => (isReason(to) ? `the dead-letter stream again (${to})` : to);
   return [
     ...(jobs ?? []).map((job) => `${job.id} ${'to' in job ? `→ ${place(job.to)}` : `would stay: ${job.stays}`}`),
     `${count(replayed, 'job')} ${jobs ? 'would be ' : ''}replayed.`,
     ...Object.entries(destinations).map(([to, amount]) => `  ${grouped(amount)} to ${place(to)}`),
-    ...(stayed > 0 ? [`${count(stayed, 'letter')} cannot be replayed${jobs ? '' : ': --dry-run says why'}.`] : []),
+    ...(superseded > 0
+      ? [`${count(superseded, 'letter')} left out: ${SUBMITTED_AGAIN}. Purge what is no longer needed.`]
+      : []),
+    ...(stayed > superseded
+      ? [`${count(stayed - superseded, 'letter')} cannot be replayed${jobs ? '' : ': --dry-run says why'}.`]
+      : []),
   ].join('\n');
 }
 
@@ -36,7 +42,7 @@ export const replay = filteringCommand('replay', 'submit dead letters again, und
             created,
             onProgress: (read) => bar.update(read, toRead),
           }).finally(bar.stop);
-      const allWillRun = result.stayed === 0 && !Object.keys(result.destinations).some(isReason);
+      const allWillRun = result.stayed === result.superseded && !Object.keys(result.destinations).some(isReason);
       answer(options, result, () => replayText(result), allWillRun);
       reportUnmatched();
     });

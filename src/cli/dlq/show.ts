@@ -1,6 +1,6 @@
-import { showLetter, type WholeLetter } from '../../dead-letter/show.ts';
+import { showLetter, type WholeLetter } from '../../operations/dead-letters/show.ts';
 import { FarmError } from '../../job/errors.ts';
-import { decodeText, quote } from '../../job/text.ts';
+import { decodeText, quote } from '../../text/text.ts';
 import { brokerCommand } from '../options.ts';
 import { answer } from '../output.ts';
 import { withBroker } from '../with-broker.ts';

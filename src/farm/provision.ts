@@ -1,0 +1,181 @@
+import { isDeepStrictEqual } from 'node:util';
+import pMap from 'p-map';
+import { FarmError, messageOf } from '../job/errors.ts';
+import type { ConsumerConfig, ConsumerInfo, StreamConfig } from '../nats/client.ts';
+import { API_ERROR, explained, ifPresent, isApiError, PermissionError } from '../nats/errors.ts';
+import { streamInfo } from '../nats/stored.ts';
+import type { Broker } from './broker.ts';
+import { isGateShut, UNTIL_RESUMED } from './gate.ts';
+import type { ConsumerSpec, StreamSpec } from './topology.ts';
+
+/** `plan` changes nothing; `create` adds what is missing; `repair` also mends the managed settings. */
+export type Mode = 'plan' | 'create' | 'repair';
+
+export interface Difference {
+  stream: string;
+  kind: 'missing' | 'setting' | 'conflict' | 'failed';
+  message: string;
+}
+
+const NANOSECOND_SETTINGS = new Set(['ack_wait', 'max_age', 'duplicate_window']);
+
+/** Waiting does not help with these. */
+const LASTING_API_ERRORS = [
+  API_ERROR.replicasNeedCluster,
+  API_ERROR.invalidStreamConfig,
+  API_ERROR.storageExceeded,
+  API_ERROR.notEnabledForAccount,
+  API_ERROR.tooManyStreams,
+  API_ERROR.tooManyConsumers,
+  API_ERROR.consumersOverlap,
+  API_ERROR.subjectsOverlap,
+];
+
+function differences(actual: object, wanted: object): string[] {
+  const have = new Map<string, unknown>(Object.entries(actual));
+  const show = (key: string, value: unknown): string =>
+    NANOSECOND_SETTINGS.has(key) ? `${Number(value ?? 0) / 1e9}s` : JSON.stringify(value ?? false);
+  return Object.entries(wanted)
+    .filter(([key, value]) => !isDeepStrictEqual(have.get(key) ?? false, value))
+    .map(([key, value]) => `${key} ${show(key, have.get(key))} → ${show(key, value)}`);
+}
+
+/** `change` has a filter. The two ways to give one exclude each other, so the old one is cleared. */
+export async function updateConsumer(
+  { jsm }: Broker,
+  { stream_name: stream, name }: ConsumerInfo,
+  change: Partial<ConsumerConfig>,
+): Promise<void> {
+  await jsm.consumers.update(stream, name, { filter_subject: undefined, filter_subjects: undefined, ...change });
+}
+
+class StreamProvisioner {
+  readonly found: Difference[] = [];
+  private readonly broker: Broker;
+  private readonly spec: StreamSpec;
+  private readonly mode: Mode;
+
+  constructor(broker: Broker, spec: StreamSpec, mode: Mode) {
+    this.broker = broker;
+    this.spec = spec;
+    this.mode = mode;
+  }
+
+  async run(): Promise<void> {
+    const config = (await streamInfo(this.broker, this.spec.name))?.config ?? (await this.create());
+    if (!config || !this.isOurs(config)) return;
+    await Promise.all(this.spec.consumers.map((consumer) => this.ensureConsumer(consumer)));
+    await this.mend(config);
+  }
+
+  note(kind: Difference['kind'], message: string): undefined {
+    this.found.push({ stream: this.spec.name, kind, message });
+    return undefined;
+  }
+
+  private async create(): Promise<StreamConfig | undefined> {
+    const { name, subject, fixed, managed } = this.spec;
+    const { streams } = this.broker.jsm;
+    const others = (await streams.names(subject).next()).filter((other) => other !== name);
+    if (others.length > 0) {
+      const mend = 'Take the subject off that stream, or choose another namespace.';
+      return this.note(
+        'conflict',
+        `${name} needs the subject ${subject}, which the stream ${others.join(', ')} holds. ${mend}`,
+      );
+    }
+    this.note('missing', `the stream ${name} was missing`);
+    if (this.mode === 'plan') return undefined;
+    try {
+      return (await streams.add({ name, subjects: [subject], ...fixed, ...managed })).config;
+    } catch (error) {
+      if (!isApiError(error, API_ERROR.streamNameInUse)) throw error;
+      return (await streams.info(name)).config;
+    }
+  }
+
+  private isOurs(config: StreamConfig): boolean {
+    const { name, subject, fixed } = this.spec;
+    const prefix = subject.replace(/[*>].*/, '');
+    const foreign = !config.subjects?.some((held) => held.startsWith(prefix));
+    const wrong = foreign ? differences(config, { subjects: [subject] }) : differences(config, fixed);
+    if (wrong.length === 0) return true;
+    const mend = 'Move its messages away and delete it, or choose another name or namespace.';
+    this.note(
+      'conflict',
+      `A stream ${name} exists that the router cannot use: it would need ${wrong.join(', ')}. ${mend}`,
+    );
+    return false;
+  }
+
+  private async mend(config: StreamConfig): Promise<void> {
+    const { name, subject, extraSubjects = [], managed } = this.spec;
+    const covered = config.subjects.includes(subject.replace(/\*$/, '>'));
+    const absent = [...(covered ? [] : [subject]), ...extraSubjects].filter(
+      (wanted) => !config.subjects.includes(wanted),
+    );
+    const wrong = differences(config, managed);
+    if (wrong.length > 0) this.note('setting', `${name}: ${wrong.join(', ')}`);
+    const mended = this.mode === 'repair' && wrong.length > 0 ? managed : undefined;
+    // A new stream's first acks and advisories must be captured too.
+    if (this.mode === 'plan' || (!mended && absent.length === 0)) return;
+    await this.broker.jsm.streams.update(name, { ...mended, subjects: [...config.subjects, ...absent] });
+  }
+
+  private async ensureConsumer({ name, fixed, managed }: ConsumerSpec): Promise<void> {
+    const { consumers } = this.broker.jsm;
+    const stream = this.spec.name;
+    const info = await ifPresent(consumers.info(stream, name));
+    if (!info) {
+      this.note('missing', `the consumer ${name} of ${stream} was missing`);
+      if (this.mode === 'plan') return;
+      const isShut = this.spec.tier !== undefined && (await isGateShut(this.broker, this.spec.tier));
+      const pause = isShut && { pause_until: UNTIL_RESUMED.toISOString() };
+      await consumers.add(stream, { durable_name: name, max_waiting: 10_000, ...fixed, ...managed, ...pause });
+      return;
+    }
+    const unchangeable = differences(info.config, { ...fixed, deliver_subject: false });
+    if (unchangeable.length > 0) {
+      this.note(
+        'conflict',
+        `The consumer ${name} of ${stream} would need ${unchangeable.join(', ')}. Delete it: its jobs stay.`,
+      );
+      return;
+    }
+    const wrong = differences(info.config, managed);
+    if (wrong.length > 0) this.note('setting', `${stream}, consumer ${name}: ${wrong.join(', ')}`);
+    if (wrong.length > 0 && this.mode === 'repair') await updateConsumer(this.broker, info, managed);
+  }
+}
+
+/** Compares the broker with `specs`, and acts as `mode` allows. Never deletes. Safe to run from many processes. */
+export async function provision(broker: Broker, specs: StreamSpec[], mode: Mode): Promise<Difference[]> {
+  const found = await pMap(
+    specs,
+    async (spec) => {
+      const provisioner = new StreamProvisioner(broker, spec, mode);
+      await provisioner.run().catch((error: unknown) => {
+        const reason = explained(error);
+        if (reason instanceof PermissionError) throw reason;
+        provisioner.note(
+          isApiError(error, ...LASTING_API_ERRORS) ? 'conflict' : 'failed',
+          `Cannot set up ${spec.name}: ${messageOf(reason).replace(/\.?$/, '.')}`,
+        );
+      });
+      return provisioner.found;
+    },
+    { concurrency: 8 },
+  );
+  return found.flat();
+}
+
+export class ConflictError extends FarmError {}
+
+/** Throws a `ConflictError` where only an operator can help. */
+export async function provisionOrFail(broker: Broker, specs: StreamSpec[], mode: Mode): Promise<void> {
+  const found = await provision(broker, specs, mode);
+  const conflicts = found.filter(({ kind }) => kind === 'conflict');
+  if (conflicts.length > 0) throw new ConflictError(conflicts.map(({ message }) => message).join('\n'));
+  const failure = found.find(({ kind }) => kind === 'failed');
+  if (failure) throw new Error(failure.message);
+}

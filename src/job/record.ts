@@ -1,0 +1,115 @@
+import { printable } from '../text/text.ts';
+import type { Priority } from './priority.ts';
+import type { Reason } from './reasons.ts';
+
+export type JobState =
+  | 'not-routed'
+  | 'waiting'
+  | 'held'
+  | 'running'
+  | 'retrying'
+  | 'done'
+  | 'cancelled'
+  | 'dead'
+  | 'lost'
+  /** It has no record: it never was, or is past `history`. */
+  | 'unknown';
+
+export function isOpen(state: JobState): boolean {
+  return (
+    state === 'waiting' || state === 'running' || state === 'retrying' || state === 'not-routed' || state === 'held'
+  );
+}
+
+/** One run of a job. Times are milliseconds since 1970, by the broker's clock. */
+export interface Attempt {
+  /** 1 for the first. A hand-back is free, so the next run has the same number. */
+  attempt: number;
+  host?: string;
+  startedAt: number;
+  endedAt?: number;
+  /** `lapsed`: its worker stopped renewing the lease. */
+  outcome?: 'done' | 'failed' | 'lapsed' | 'handed-back' | 'cancelled';
+  detail?: string;
+  exitCode?: number;
+  signal?: string;
+  /** The end of what it printed. */
+  output?: string;
+}
+
+/** All that is known of one accepted job. Only `next` in lifecycle.ts makes or changes one. */
+export interface JobRecord {
+  id: string;
+  ticket: string;
+  state: JobState;
+  /** The tier stream that it is in, or was in last, as routes.yaml names it. */
+  stream?: string;
+  /** Its sequence there. */
+  seq?: number;
+  /** Whether that message should still be there. A dead job's is, until its letter is written. */
+  stored?: boolean;
+  priority?: Priority;
+  route?: string;
+  /** The rules that last chose its stream. */
+  revision?: number;
+  retryAt?: number;
+  endedAt?: number;
+  reason?: Reason;
+  detail?: string;
+  attempts: Attempt[];
+  /** Its moves, each a line that starts with the time. */
+  moves?: string[];
+  /** Its sequence in the dead-letter stream. */
+  letter?: number;
+  /** The sequence in the incoming stream at which its letter was submitted again. */
+  replayedAs?: number;
+  /** Set on a lost job whose id has been submitted again. */
+  superseded?: boolean;
+  /** Set on a job that was sent again after its end: what makes two submissions the same. */
+  digest?: string;
+}
+
+/** It has ended, and nothing more is to be done about it. */
+export function isSettled({ state, stored }: JobRecord): boolean {
+  return !isOpen(state) && !stored;
+}
+
+export function attemptLine({ attempt, host, startedAt, outcome, detail }: Attempt): string {
+  const what = detail ?? (outcome ? OUTCOME_WORDS[outcome] : 'Running.');
+  return printable(`${new Date(startedAt).toISOString()} attempt ${attempt} on ${host}: ${what}`, 400);
+}
+
+const OUTCOME_WORDS = {
+  done: 'Done.',
+  failed: 'Failed.',
+  lapsed: 'Its worker stopped renewing the lease.',
+  'handed-back': 'Handed back.',
+  cancelled: 'Cancelled.',
+};
+
+/** Its attempts and moves, oldest first. */
+export function historyOf({ attempts, moves = [] }: JobRecord): string[] {
+  return [...attempts.map(attemptLine), ...moves].toSorted();
+}
+
+/** Its message lies in a tier stream. */
+export function isQueued(record: JobRecord): record is JobRecord & { stream: string; seq: number } {
+  return record.stored === true;
+}
+
+/** A record without its long parts. */
+export function outlineOf({
+  id,
+  ticket,
+  state,
+  stream,
+  seq,
+  priority,
+  route,
+  revision,
+  reason,
+  letter,
+  endedAt,
+}: JobRecord): JobRecord {
+  return { id, ticket, state, stream, seq, priority, route, revision, reason, letter, endedAt, attempts: [] };
+}

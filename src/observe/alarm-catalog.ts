@@ -1,0 +1,69 @@
+import type { AlarmName } from './status.ts';
+
+export interface AlarmKind {
+  severity: 'critical' | 'warning';
+  /** Whether each stream has its own. */
+  perStream: boolean;
+  summary: (stream: string) => string;
+  action: (stream: string) => string;
+}
+
+/** Most urgent first. Each has an entry in docs/runbook.md. */
+export const ALARMS: Record<AlarmName, AlarmKind> = {
+  'routing-stalled': {
+    severity: 'critical',
+    perStream: false,
+    summary: () => 'Accepted jobs are not reaching their streams.',
+    action: () => 'Check that a router runs, and read its log. The jobs are safe in the incoming stream.',
+  },
+  'lost-jobs': {
+    severity: 'critical',
+    perStream: false,
+    summary: () => 'Jobs have left their streams with no sign that a worker finished them.',
+    action: () => "Find them in the router's log and check their output. Then submit each again, or cancel it.",
+  },
+  'no-workers': {
+    severity: 'critical',
+    perStream: true,
+    summary: (stream) => `${stream} has jobs waiting and no worker.`,
+    action: (stream) => `Start a worker with "render-router work ${stream} …", or edit the routes and reroute.`,
+  },
+  storage: {
+    severity: 'critical',
+    perStream: false,
+    summary: () => 'Broker storage is nearly full. When it is, new jobs are refused.',
+    action: () => 'Raise the limit, lower history_size, or purge dead letters.',
+  },
+  oldest: {
+    severity: 'warning',
+    perStream: true,
+    summary: (stream) => `A job has waited too long in ${stream}.`,
+    action: (stream) => `Add workers to ${stream}, or resume it if it is paused.`,
+  },
+  depth: {
+    severity: 'warning',
+    perStream: true,
+    summary: (stream) => `Too many jobs are waiting in ${stream}.`,
+    action: (stream) => `Add workers to ${stream}, or cancel what is not needed.`,
+  },
+  'dead-letters': {
+    severity: 'warning',
+    perStream: false,
+    summary: () => 'There are jobs in the dead-letter stream.',
+    action: () => 'Run "render-router dlq list", then replay or purge them.',
+  },
+  'reload-failed': {
+    severity: 'warning',
+    perStream: false,
+    summary: () => 'A router refuses its routes file, and the last good rules are in force.',
+    action: () => 'Run "render-router check" on the file, and mend it.',
+  },
+  drift: {
+    severity: 'warning',
+    perStream: false,
+    summary: () => 'A stream or consumer lost settings that the guarantees need.',
+    action: () => 'Find out who changed it, and whether jobs were deleted meanwhile.',
+  },
+};
+
+export const ALARM_NAMES = Object.keys(ALARMS) as AlarmName[];

@@ -1,0 +1,81 @@
+import type { Broker } from '../farm/broker.ts';
+import { readCheckpoint } from '../farm/checkpoint.ts';
+import { poolConsumers, type PoolState } from '../farm/pool.ts';
+import { presentWorkers } from '../farm/presence.ts';
+import type { Place } from '../job/lifecycle.ts';
+import { incomingSeqOf } from '../job/message.ts';
+import { PRIORITIES } from '../job/priority.ts';
+import { isQueued, type JobRecord, outlineOf } from '../job/record.ts';
+import { countFrom, getMessage } from '../nats/stored.ts';
+import { stateSeen, streamFigures, talliesFromClaims } from '../records/figures.ts';
+import { count, duration } from '../text/text.ts';
+import { findRecords } from './ask-lead.ts';
+import { type JobView, viewOf } from './view.ts';
+
+export interface Whereabouts extends JobView {
+  /** Jobs that will start, or be routed, before it. */
+  ahead?: number;
+  waitingFor?: string;
+}
+
+type Wait = Partial<Whereabouts>;
+
+const OTHERS_SHOWN = 20;
+
+async function waitingForPool(broker: Broker, stream: string): Promise<string> {
+  const pool =
+    (await broker.ask<PoolState>(broker.names.ask('pool'), { stream }, 3000)) ??
+    (await streamFigures(broker, stream, await talliesFromClaims(broker), await presentWorkers(broker)));
+  if (pool.paused) return `${stream} to be resumed: it is paused`;
+  if (pool.workers === 0) return `a worker: ${stream} has none`;
+  return `a free slot: ${stream} has ${count(pool.workers, 'worker')} with ${count(pool.slots, 'slot')}`;
+}
+
+async function inTierStream(broker: Broker, record: JobRecord & Place): Promise<Wait> {
+  const { stream, seq, priority = 'normal', retryAt = 0 } = record;
+  if (record.state === 'running') return {};
+  if (record.state === 'dead') return { waitingFor: 'the router to move it' };
+  const consumers = await poolConsumers(broker, stream);
+  const rank = PRIORITIES.indexOf(priority);
+  const own = consumers[rank];
+  if (!own) return {};
+  const state = stateSeen(broker, record, own);
+  const isThere = state === record.state || (await getMessage(broker, own.stream_name, { seq }));
+  if (!isThere) return { waitingFor: 'word of its end: it has just left its stream' };
+  if (state === 'running') return { state, detail: 'It has just started, or a plain NATS client has it.' };
+  const dueInSeconds = (retryAt - broker.now()) / 1000;
+  if (dueInSeconds > 0) return { waitingFor: `its retry, due in ${duration(dueInSeconds)}` };
+  const waitingFor = await waitingForPool(broker, stream);
+  if (state === 'retrying') return { state, waitingFor };
+  const queued = consumers.slice(0, rank + 1).reduce((sum, consumer) => sum + consumer.num_pending, 0);
+  return {
+    waitingFor,
+    ahead: Math.max(0, queued - (await countFrom(broker, own.stream_name, broker.names.jobs(stream, priority), seq))),
+  };
+}
+
+async function notRouted(broker: Broker, { stream, ticket, seq }: JobRecord): Promise<Wait> {
+  const [checkpoint, hasRouter] = await Promise.all([readCheckpoint(broker), broker.hasRouter()]);
+  const { through = 0, behind = {} } = checkpoint ?? {};
+  const ahead = Math.max(0, incomingSeqOf(ticket) - through - 1);
+  if (!hasRouter) return { ahead, waitingFor: 'a router: none is running' };
+  if (seq === 0) return { waitingFor: `the router to restore it: ${stream} has lost it` };
+  const destination = stream === undefined ? broker.names.deadLetters : broker.names.tierStream(stream);
+  const isHeldBack = behind[destination] !== undefined && incomingSeqOf(ticket) <= through;
+  return isHeldBack
+    ? { waitingFor: `${stream ?? destination} to take jobs again` }
+    : { ahead, waitingFor: 'the router to reach it' };
+}
+
+/** The record of the newest job with this id and what it waits for, and briefly the earlier ones. */
+export async function why(broker: Broker, id: string): Promise<Whereabouts & { others: JobView[] }> {
+  const [[record, ...others] = []] = await findRecords(broker, [id], OTHERS_SHOWN + 1);
+  if (!record)
+    return { id, state: 'unknown', detail: 'No job with this id is waiting, dead or in the history.', others: [] };
+  const wait = isQueued(record)
+    ? inTierStream(broker, record)
+    : record.state === 'not-routed'
+      ? notRouted(broker, record)
+      : {};
+  return { ...viewOf(record), ...(await wait), others: others.map((other) => viewOf(outlineOf(other))) };
+}

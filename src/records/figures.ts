@@ -1,0 +1,145 @@
+import type { Broker } from '../farm/broker.ts';
+import { isPaused } from '../farm/gate.ts';
+import { brokerNow, isQuiet, type PoolConsumer, poolConsumers } from '../farm/pool.ts';
+import type { WorkerPresence } from '../farm/presence.ts';
+import { acceptedMillisOf, ticketOf } from '../job/message.ts';
+import type { JobRecord, JobState } from '../job/record.ts';
+import { getMessage, leaderInfo } from '../nats/stored.ts';
+import { Claims } from './claims.ts';
+import type { Queue, Tally } from './job-index.ts';
+
+const HOSTS_SHOWN = 50;
+
+export interface Counts {
+  /** Never started. */
+  waiting: number;
+  running: number;
+  /** Started before, and due to run again. */
+  retrying: number;
+  /** Since the oldest waiting or retrying job was accepted. 0 when there is none. */
+  oldestSeconds: number;
+}
+
+export interface StreamFigures extends Counts {
+  priorities: Record<string, Counts>;
+  workers: number;
+  slots: number;
+  hosts: string[];
+  paused: boolean;
+}
+
+/** What the records say of some queues. */
+export type TallySource = (queues: Queue[]) => Promise<Omit<Tally, 'waiting'>[]>;
+
+/**
+ * Jobs that were handed out and have no attempt on record have just started, or are a plain client's. They are running,
+ * unless their consumer has been quiet for a whole lease.
+ */
+export function queueOf(broker: Broker, stream: string, consumer: PoolConsumer): Queue {
+  const handedOut = isQuiet(consumer, broker.uptimeMs) ? 0 : consumer.delivered.stream_seq;
+  return { stream, priority: consumer.priority, handedOut };
+}
+
+/** A record's state, given that it knows nothing of a plain client's attempts. */
+export function stateSeen(broker: Broker, { state, seq = Infinity }: JobRecord, consumer: PoolConsumer): JobState {
+  if (state !== 'waiting' || seq > consumer.delivered.stream_seq) return state;
+  return isQuiet(consumer, broker.uptimeMs) ? 'retrying' : 'running';
+}
+
+/** The same tallies from the claims, which is quicker than a fold when there is no index. */
+export async function talliesFromClaims(broker: Broker): Promise<TallySource> {
+  const tallies = new Map<string, Omit<Tally, 'waiting'>>();
+  const tallyOf = ({ stream, priority }: Omit<Queue, 'handedOut'>) =>
+    tallies.getOrInsertComputed(`${stream} ${priority}`, () => ({
+      running: 0,
+      retrying: 0,
+      dead: 0,
+      oldestMs: Infinity,
+    }));
+  for await (const { job, state } of new Claims(broker).all()) {
+    const tally = tallyOf(job);
+    if (state === 'running' || state === 'retrying' || state === 'dead') tally[state]++;
+    if (state === 'retrying') tally.oldestMs = Math.min(tally.oldestMs, acceptedMillisOf(job.ticket));
+  }
+  return (queues) => Promise.resolve(queues.map(tallyOf));
+}
+
+/** Each of the `stored` messages is in one figure, whatever the consumer makes of it. */
+async function priorityCounts(
+  broker: Broker,
+  consumer: PoolConsumer,
+  stored: number,
+  tally: Omit<Tally, 'waiting'>,
+): Promise<Counts & { unrecorded: number }> {
+  const open = Math.max(0, stored - tally.dead);
+  const recordedRunning = Math.min(open, tally.running);
+  const recordedRetrying = Math.min(open - recordedRunning, tally.retrying);
+  const unstarted = open - recordedRunning - recordedRetrying;
+  const handedOut = Math.min(unstarted, Math.max(0, consumer.num_ack_pending - (stored - unstarted)));
+  const abandoned = isQuiet(consumer, broker.uptimeMs) ? handedOut : 0;
+  const [waiting, retrying] = [unstarted - handedOut, recordedRetrying + abandoned];
+
+  // The records may be a moment behind, and know no job that an outsider put there.
+  const from = (abandoned > 0 ? consumer.ack_floor : consumer.delivered).stream_seq + 1;
+  const query = {
+    seq: from,
+    next_by_subj: broker.names.jobs(broker.names.streamOf(consumer.stream_name), consumer.priority),
+  };
+  const head = waiting + abandoned > 0 ? await getMessage(broker, consumer.stream_name, query) : undefined;
+  const oldestMs = Math.min(head ? acceptedMillisOf(ticketOf(head)) : Infinity, tally.oldestMs);
+  return {
+    waiting,
+    running: recordedRunning + handedOut - abandoned,
+    retrying,
+    oldestSeconds: waiting + retrying > 0 ? Math.max(0, brokerNow(consumer) - oldestMs) / 1000 : 0,
+    unrecorded: handedOut - abandoned,
+  };
+}
+
+/** A few requests, however deep the stream is. */
+export async function streamFigures(
+  broker: Broker,
+  stream: string,
+  talliesOf: TallySource,
+  everyWorker: WorkerPresence[],
+): Promise<StreamFigures> {
+  const { names } = broker;
+  const workers = everyWorker.filter((worker) => worker.stream === stream);
+  const [consumers, { state }] = await Promise.all([
+    poolConsumers(broker, stream),
+    leaderInfo(broker, names.tierStream(stream), names.jobs(stream, '*')),
+  ]);
+  const empty = { running: 0, retrying: 0, dead: 0, oldestMs: Infinity };
+  const tallies =
+    state.messages > 0 ? await talliesOf(consumers.map((consumer) => queueOf(broker, stream, consumer))) : [];
+  const counts = await Promise.all(
+    consumers.map((consumer, index) =>
+      priorityCounts(
+        broker,
+        consumer,
+        state.subjects?.[names.jobs(stream, consumer.priority)] ?? 0,
+        tallies[index] ?? empty,
+      ),
+    ),
+  );
+  const sum = (key: keyof (typeof counts)[number]): number => counts.reduce((total, each) => total + each[key], 0);
+  // A client that does not announce itself shows only by a pull that stays open, or by a job that it holds.
+  const announced = workers.length > 0;
+  const pulling = Math.max(
+    ...consumers.map(({ num_waiting: pulls, num_pending: jobs }) => (announced && jobs > 0 ? 0 : pulls)),
+  );
+  const holding = announced ? 0 : sum('unrecorded');
+  return {
+    waiting: sum('waiting'),
+    running: sum('running'),
+    retrying: sum('retrying'),
+    oldestSeconds: Math.max(...counts.map(({ oldestSeconds }) => oldestSeconds)),
+    workers: workers.filter(({ slots }) => slots > 0).length + Math.max(pulling, Math.min(holding, 1)),
+    slots: workers.reduce((total, { slots }) => total + slots, pulling + holding),
+    hosts: [...new Set(workers.map(({ host }) => host))].toSorted().slice(0, HOSTS_SHOWN),
+    paused: await isPaused(broker, stream, consumers),
+    priorities: Object.fromEntries(
+      counts.map(({ unrecorded: _, ...each }, index) => [consumers[index]?.priority ?? '', each]),
+    ),
+  };
+}

@@ -1,0 +1,26 @@
+/** The thread on which the lead keeps its index, so that no query delays a forward. */
+import { parentPort, workerData } from 'node:worker_threads';
+import { messageOf } from '../job/errors.ts';
+import type { FromIndex, IndexPlace, ToIndex } from './index-client.ts';
+import { openIndexFile, openInMemory } from './index-file.ts';
+import { JobIndex } from './job-index.ts';
+
+const { folder, name, afresh } = workerData as IndexPlace;
+const post = (message: FromIndex): void => parentPort?.postMessage(message);
+
+function openIndex(): JobIndex {
+  try {
+    return new JobIndex(folder === undefined ? openInMemory() : openIndexFile(folder, name, afresh));
+  } catch (error) {
+    post({ notOnDisk: messageOf(error) });
+    return new JobIndex(openInMemory());
+  }
+}
+
+const index = openIndex();
+
+// An error ends the thread, and its client starts another on a new index.
+parentPort?.on('message', ({ method, values }: ToIndex) => {
+  post({ answer: Reflect.apply(index[method], index, values) });
+  if (method === 'close') parentPort?.close();
+});
