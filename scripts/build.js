@@ -51,7 +51,6 @@ async function bundleCommands(name, entry) {
     alias: { yaml: './node_modules/yaml/browser/index.js' },
     plugins: [oneNatsCore],
     define: { 'import.meta.dirname': '__dirname' },
-    inject: ['src/system/text-encoder.ts'],
     banner: { js: `"use strict"; require('node:v8').setFlagsFromString('--lazy');` },
     loader: { '.yaml': 'text' },
     // Reading the source is a tenth of a short command. Names stay, for stack traces.
