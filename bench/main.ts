@@ -8,6 +8,7 @@ import { latency } from './latency.ts';
 import { brokerAlone } from './limit.ts';
 import { ROUNDS } from './measure.ts';
 import { deepFarm, idle, startUp } from './operations.ts';
+import { idlePools } from './pool.ts';
 import { submitting } from './rabbitmq.ts';
 import { rules } from './rules.ts';
 import { baseline, ours } from './sides.ts';
@@ -54,6 +55,7 @@ const BENCHMARKS: Record<string, () => Promise<void>> = {
   rules,
   submit: submitting,
   work: working,
+  pool: idlePools,
   deep: deepFarm,
   start: startUp,
   idle,

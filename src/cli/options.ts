@@ -54,3 +54,9 @@ export function pairs(
     return [...earlier, [text.slice(0, at).trim(), text.slice(at + 1).trim()]];
   };
 }
+
+export function repeated<Value>(
+  parse: (text: string) => Value,
+): (text: string, earlier: Value[] | undefined) => Value[] {
+  return (text, earlier = []) => [...earlier, parse(text)];
+}

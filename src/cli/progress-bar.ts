@@ -8,7 +8,7 @@ export interface ProgressBar {
 /** Drawn on standard error, and only on a terminal. */
 export function progressBar(label: string): ProgressBar {
   const bar = new SingleBar(
-    { format: `${label} {bar} {value}/{total}`, clearOnComplete: true, linewrap: true },
+    { format: `${label} {bar} {percentage}% {value}/{total}`, clearOnComplete: true, linewrap: true },
     Presets.shades_classic,
   );
   let started = false;

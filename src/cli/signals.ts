@@ -1,7 +1,8 @@
-/** Calls `stop` with the number of times that SIGTERM or Ctrl-C has come. */
-export function onStopSignal(stop: (times: number) => void): void {
+/** Calls `stop` with the number of times that SIGTERM or Ctrl-C has come. With `onHangUp`, SIGHUP can be the first. */
+export function onStopSignal(stop: (times: number) => void, onHangUp = false): void {
   let times = 0;
   let lastAt = -Infinity;
+  if (onHangUp) process.on('SIGHUP', () => times === 0 && stop(++times));
   for (const signal of ['SIGTERM', 'SIGINT'] as const) {
     process.on(signal, () => {
       // npm passes on the Ctrl-C that the terminal has sent too.

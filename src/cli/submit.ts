@@ -32,9 +32,10 @@ async function readJobs(file: string, headers: Record<string, string>): Promise<
 /** Adds each job's end to its receipt. */
 async function follow(submitter: FarmSubmitter, receipts: Receipt[]): Promise<void> {
   const bar = (await import('./progress-bar.ts')).progressBar('Waiting for jobs');
-  let ended = 0;
   bar.update(0, receipts.length);
-  const ends = await submitter.wait(receipts, { onEnd: () => bar.update(++ended, receipts.length) }).finally(bar.stop);
+  const onProgress = (fraction: number): void =>
+    bar.update(Number((fraction * receipts.length).toFixed(2)), receipts.length);
+  const ends = await submitter.wait(receipts, { onProgress }).finally(bar.stop);
   for (const [index, end] of ends.entries()) Object.assign(receipts[index] ?? {}, end);
 }
 

@@ -17,6 +17,8 @@ function describe(job: Whereabouts & { others: JobView[] }): string {
   const { id, acceptedAt, route, revision, ahead, waitingFor, detail, history = [], others } = job;
   const lines = [
     detail,
+    job.state === 'running' && job.progress !== undefined && `${Math.floor(job.progress * 100)}% done.`,
+    job.result !== undefined && `Its result: ${JSON.stringify(job.result)}`,
     waitingFor && `It is waiting for ${waitingFor}.`,
     ahead !== undefined && `${count(ahead, 'job')} ahead of it.`,
     acceptedAt &&

@@ -24,6 +24,14 @@ export interface WorkerPresence extends Member {
   stream: string;
   slots: number;
   jobs: { id: string; seq: number; startedAt: number }[];
+  /** Attempts since it started. */
+  done?: number;
+  failed?: number;
+  doneMsAgo?: number;
+  /** Its last failure, while it is benched. */
+  sick?: string;
+  /** Whether it takes the retries that other hosts offer. */
+  takesOffers?: boolean;
 }
 
 type Kind = 'routers' | 'workers';
@@ -77,6 +85,10 @@ export class Roster<Presence extends Member> {
     return [...this.seen.values()].filter(({ at }) => at >= asked).map(({ presence }) => presence);
   }
 
+  get size(): number {
+    return this.seen.size;
+  }
+
   members(): Presence[] {
     const now = performance.now();
     for (const [id, { at }] of this.seen) if (now - at > SILENT_MS) this.seen.delete(id);
@@ -85,6 +97,8 @@ export class Roster<Presence extends Member> {
 }
 
 const textOf = (value: unknown, most = 200): string => (typeof value === 'string' ? value.slice(0, most) : '');
+
+const amountOf = (value: unknown): number | undefined => (typeof value === 'number' && value >= 0 ? value : undefined);
 
 export function routerRoster(broker: Broker, signal: AbortSignal): Roster<RouterPresence> {
   return new Roster(broker, 'routers', signal, ({ id, host, rules, problem }) => ({
@@ -97,17 +111,27 @@ export function routerRoster(broker: Broker, signal: AbortSignal): Roster<Router
 
 /** Workers in any language may announce, so nothing in a message is taken on trust. */
 export function workerRoster(broker: Broker, signal: AbortSignal): Roster<WorkerPresence> {
-  return new Roster(broker, 'workers', signal, ({ id, host, slots, jobs }, subject) => ({
-    id: textOf(id),
-    host: textOf(host),
-    stream: lastToken(subject),
-    slots: typeof slots === 'number' && slots >= 0 ? slots : 1,
-    jobs: (Array.isArray(jobs) ? jobs : []).map((job: Record<string, unknown>) => ({
-      id: textOf(job.id, 256),
-      seq: Number(job.seq),
-      startedAt: Number(job.startedAt),
-    })),
-  }));
+  return new Roster(
+    broker,
+    'workers',
+    signal,
+    ({ id, host, slots, jobs, done, failed, doneMsAgo, sick, takesOffers }, subject) => ({
+      done: amountOf(done),
+      failed: amountOf(failed),
+      doneMsAgo: amountOf(doneMsAgo),
+      sick: textOf(sick) || undefined,
+      takesOffers: takesOffers === true,
+      id: textOf(id),
+      host: textOf(host),
+      stream: lastToken(subject),
+      slots: amountOf(slots) ?? 1,
+      jobs: (Array.isArray(jobs) ? jobs : []).map((job: Record<string, unknown>) => ({
+        id: textOf(job.id, 256),
+        seq: Number(job.seq),
+        startedAt: Number(job.startedAt),
+      })),
+    }),
+  );
 }
 
 /** The workers that answer one roll call. */

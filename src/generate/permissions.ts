@@ -102,9 +102,11 @@ function pool(names: Names, stream: string): Grant {
       names.workers(stream),
       names.holder(stream, '*'),
       names.bell(source),
+      names.offers(stream),
       names.ask('uptime'),
+      names.ask('peers'),
     ],
-    subscribe: [names.bell(source), names.holder(stream, '*'), names.rollCall('workers')],
+    subscribe: [names.bell(source), names.offers(stream), names.holder(stream, '*'), names.rollCall('workers')],
   };
 }
 

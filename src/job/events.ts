@@ -18,4 +18,5 @@ export interface JobEvent {
   waitedMs?: number;
   ranMs?: number;
   detail?: string;
+  result?: unknown;
 }

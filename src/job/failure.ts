@@ -7,7 +7,8 @@ export interface Failure {
   attempt?: number;
   exitCode?: number;
   signal?: string;
-  /** The end of what the command wrote there. */
+  /** The end of what the command wrote to each. */
+  stdout?: string;
   stderr?: string;
   waitedMs?: number;
   ranMs?: number;
@@ -18,7 +19,8 @@ export interface FailureReport extends Failure {
   reason: 'failed' | 'attempts-exhausted' | 'expired';
 }
 
-export const STDERR_CHARACTERS = 2000;
+/** How much is kept of each of a command's two streams. */
+export const OUTPUT_CHARACTERS = 2000;
 
 /** A worker in any language may send a report, so nothing in it is taken on trust. */
 export function readReport(sent: Record<string, unknown>): FailureReport {
@@ -31,7 +33,8 @@ export function readReport(sent: Record<string, unknown>): FailureReport {
     attempt: number(sent.attempt),
     exitCode: number(sent.exitCode),
     signal: text(sent.signal),
-    stderr: text(sent.stderr)?.slice(-STDERR_CHARACTERS),
+    stdout: text(sent.stdout)?.slice(-OUTPUT_CHARACTERS),
+    stderr: text(sent.stderr)?.slice(-OUTPUT_CHARACTERS),
     waitedMs: number(sent.waitedMs),
     ranMs: number(sent.ranMs),
   };

@@ -18,6 +18,7 @@ export const HEADER = {
   host: 'Render-Host',
   exitCode: 'Render-Exit-Code',
   signal: 'Render-Signal',
+  stdout: 'Render-Stdout',
   stderr: 'Render-Stderr',
   history: 'Render-History',
   lost: 'Render-Lost',

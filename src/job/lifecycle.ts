@@ -42,10 +42,10 @@ export interface Origin {
 export type Happening =
   | ({ kind: 'accepted'; stream?: string; priority?: Priority } & Origin)
   | ({ kind: 'placed'; priority: Priority; cause: Cause } & Place & Origin)
-  | ({ kind: 'started'; attempt: Attempt } & Place)
+  | ({ kind: 'started'; attempt: Attempt; progress?: number } & Place)
   | ({ kind: 'ended'; attempt?: Attempt; state: 'done' | 'retrying' | 'dead' } & Pick<
       JobRecord,
-      'retryAt' | 'reason' | 'detail'
+      'retryAt' | 'reason' | 'detail' | 'result'
     > &
       Place)
   | { kind: 'acked' }
@@ -95,7 +95,8 @@ function isNews({ attempts }: JobRecord, attempt: Attempt): boolean {
 function ending(record: JobRecord, state: JobState, at: number): JobRecord {
   const outcome = state === 'done' || state === 'cancelled' ? state : 'lapsed';
   const attempts = closed(record.attempts, outcome, at);
-  return { ...record, state, attempts, stored: false, endedAt: at, retryAt: undefined, detail: undefined };
+  const progress = state === 'done' ? 1 : record.progress;
+  return { ...record, state, attempts, progress, stored: false, endedAt: at, retryAt: undefined, detail: undefined };
 }
 
 function placed(record: JobRecord, event: Extract<Happening, { kind: 'placed' }>, at: number): JobRecord {
@@ -113,12 +114,15 @@ function placed(record: JobRecord, event: Extract<Happening, { kind: 'placed' }>
 }
 
 function ended(record: JobRecord, event: Extract<Happening, { kind: 'ended' }>, at: number): JobRecord {
-  const { attempt, state, retryAt, reason, detail } = event;
+  const { attempt, state, retryAt, reason, detail, result } = event;
+  // A worker's own word may come after the broker's word of its ack.
+  if (record.state === 'done' && state === 'done' && attempt && record.result === undefined)
+    return { ...record, attempts: withAttempt(record.attempts, attempt), result, detail };
   if (!isOpen(record.state) && !(record.state === 'lost' && state === 'done')) return record;
   if (attempt && state !== 'done' && !isNews(record, attempt)) return record;
   const attempts = attempt ? withAttempt(record.attempts, attempt) : closed(record.attempts, 'lapsed', at);
-  if (state === 'retrying') return { ...record, state, attempts, retryAt };
-  return { ...ending({ ...record, attempts }, state, at), stored: state === 'dead', reason, detail };
+  if (state === 'retrying') return { ...record, state, attempts, retryAt, progress: undefined };
+  return { ...ending({ ...record, attempts }, state, at), stored: state === 'dead', reason, detail, result };
 }
 
 /** The record after `event`, which was stored at `at`. Undefined when there was none, and the event cannot begin one. */
@@ -136,7 +140,13 @@ export function next(before: JobRecord | undefined, event: RecordEvent, at: numb
       return placed(record, event, at);
     case 'started':
       if (!record.stored || !isOpen(record.state) || !isNews(record, event.attempt)) return record;
-      return { ...record, state: 'running', retryAt: undefined, attempts: withAttempt(record.attempts, event.attempt) };
+      return {
+        ...record,
+        state: 'running',
+        retryAt: undefined,
+        progress: event.progress,
+        attempts: withAttempt(record.attempts, event.attempt),
+      };
     case 'ended':
       return ended(record, event, at);
     case 'acked':

@@ -102,6 +102,11 @@ export class Names {
     return `${this.namespace}.bell.${brokerStream}`;
   }
 
+  /** Where a worker offers its pool a retry that its own host has failed. */
+  offers(stream: string): string {
+    return `${this.namespace}.offers.${stream}`;
+  }
+
   workers(stream: string): string {
     return `${this.namespace}.workers.${stream}`;
   }
@@ -123,7 +128,9 @@ export class Names {
   }
 
   /** Questions that the lead router answers. */
-  ask(question: 'status' | 'pool' | 'ends' | 'states' | 'records' | 'cancel' | 'term' | 'uptime' | '*'): string {
+  ask(
+    question: 'status' | 'pool' | 'ends' | 'states' | 'records' | 'cancel' | 'peers' | 'term' | 'uptime' | '*',
+  ): string {
     return `${this.namespace}.ask.${question}`;
   }
 

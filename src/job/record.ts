@@ -15,6 +15,9 @@ export type JobState =
   /** It has no record: it never was, or is past `history`. */
   | 'unknown';
 
+/** As JSON. A larger result is not kept. */
+export const RESULT_BYTES = 16_384;
+
 export function isOpen(state: JobState): boolean {
   return (
     state === 'waiting' || state === 'running' || state === 'retrying' || state === 'not-routed' || state === 'held'
@@ -53,6 +56,10 @@ export interface JobRecord {
   /** The rules that last chose its stream. */
   revision?: number;
   retryAt?: number;
+  /** From 0 to 1, as its running attempt last said. */
+  progress?: number;
+  /** What its worker gave back: any JSON. */
+  result?: unknown;
   endedAt?: number;
   reason?: Reason;
   detail?: string;
@@ -112,4 +119,11 @@ export function outlineOf({
   endedAt,
 }: JobRecord): JobRecord {
   return { id, ticket, state, stream, seq, priority, route, revision, reason, letter, endedAt, attempts: [] };
+}
+
+/** From 0 to 1, to three places. Undefined for what is no number. */
+export function asFraction(value: unknown): number | undefined {
+  return typeof value === 'number' && !Number.isNaN(value)
+    ? Math.round(Math.min(1, Math.max(0, value)) * 1000) / 1000
+    : undefined;
 }

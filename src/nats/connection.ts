@@ -93,14 +93,16 @@ export class Connection extends EventEmitter<ConnectionEvents> {
     if (this.connected) this.nc.publish(subject, Buffer.from(JSON.stringify(news)));
   }
 
-  /** Calls `listener` with each JSON message until `signal`, and sends back what it returns. */
+  /** Calls `listener` with each JSON message until `signal`, and sends back what it returns. Of a `queue`, one member gets each. */
   listen(
     subject: string,
     signal: AbortSignal,
     listener: (message: Record<string, unknown>, subject: string) => unknown,
+    queue?: string,
   ): void {
     if (signal.aborted) return;
     const subscription = this.nc.subscribe(subject, {
+      queue,
       callback: (error, message) => {
         if (error) return;
         try {

@@ -34,6 +34,12 @@ export const ALARMS: Record<AlarmName, AlarmKind> = {
     summary: () => 'Broker storage is nearly full. When it is, new jobs are refused.',
     action: () => 'Raise the limit, lower history_size, or purge dead letters.',
   },
+  'sick-worker': {
+    severity: 'warning',
+    perStream: true,
+    summary: (stream) => `A host of ${stream} fails one job after another, while others finish theirs.`,
+    action: () => "Read that worker's log, and mend the machine. It is tried again now and then.",
+  },
   oldest: {
     severity: 'warning',
     perStream: true,

@@ -42,7 +42,8 @@ export class AlarmWatch {
     };
     for (const stream of status.streams) {
       const findings = this.ofStream(stream, settings[stream.name]?.alarms.noWorkersMs ?? 0);
-      for (const alarm of ['no-workers', 'oldest', 'depth'] as const) set(alarm, stream.name, findings?.[alarm]);
+      for (const alarm of ['no-workers', 'sick-worker', 'oldest', 'depth'] as const)
+        set(alarm, stream.name, findings?.[alarm]);
     }
     set('routing-stalled', undefined, this.stalled(status));
     set('lost-jobs', undefined, lostJobs(status));
@@ -69,14 +70,21 @@ export class AlarmWatch {
   private ofStream(
     stream: StreamStatus,
     noWorkersMs: number,
-  ): Record<'no-workers' | 'oldest' | 'depth', Finding> | undefined {
+  ): Record<'no-workers' | 'sick-worker' | 'oldest' | 'depth', Finding> | undefined {
     const { name, waiting, retrying = 0, oldestSeconds = 0, workers, paused, thresholds } = stream;
     if (waiting === undefined) return undefined;
     const depth = waiting + retrying;
     const unserved =
       depth > 0 && workers === 0 && !paused && this.lasted(`unserved ${name}`, oldestSeconds) >= noWorkersMs;
     const pool = paused ? 'It is paused.' : `It has ${count(workers ?? 0, 'worker')}.`;
+    const sick = Object.entries(stream.sick ?? {});
     return {
+      'sick-worker':
+        sick.length > 0 &&
+        `Benched in ${name}: ${listOf(
+          sick.map(([host]) => host),
+          5,
+        )}. The last failure: ${sick[0]?.[1]}`,
       'no-workers':
         unserved &&
         `${name} has ${count(depth, 'job')} waiting and no worker. The oldest has waited ${duration(oldestSeconds)}.`,

@@ -30,6 +30,7 @@ export interface Alarm {
 
 export type AlarmName =
   | 'lost-jobs'
+  | 'sick-worker'
   | 'no-workers'
   | 'oldest'
   | 'depth'

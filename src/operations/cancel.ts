@@ -4,7 +4,6 @@ import { lockGate, readGate, unlockGate } from '../farm/gate.ts';
 import { requireCurrentLayout } from '../farm/layout.ts';
 import { FarmError } from '../job/errors.ts';
 import { incomingSeqOf } from '../job/message.ts';
-import { explained } from '../nats/errors.ts';
 import { deleteMessage } from '../nats/stored.ts';
 import { cancelJobs, type Cancellation, type CancelParts } from '../records/cancel.ts';
 import { EventLog } from '../records/event-log.ts';

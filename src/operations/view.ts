@@ -7,7 +7,7 @@ const timeOf = (millis: number | undefined): string | undefined =>
 /** A job's record as users see it. */
 export interface JobView extends Pick<
   JobRecord,
-  'id' | 'state' | 'stream' | 'priority' | 'route' | 'revision' | 'reason' | 'detail'
+  'id' | 'state' | 'stream' | 'priority' | 'route' | 'revision' | 'progress' | 'result' | 'reason' | 'detail'
 > {
   ticket?: string;
   acceptedAt?: string;
@@ -33,6 +33,8 @@ export function viewOf(record: JobRecord): JobView {
     revision,
     acceptedAt: timeOf(acceptedMillisOf(ticket)),
     endedAt: timeOf(record.endedAt),
+    progress: record.progress,
+    result: record.result,
     reason,
     detail,
     attempt: last?.attempt,

@@ -41,6 +41,10 @@ export interface Claim {
   retryAt?: number;
   /** Its worker has been silent for a lease. It may still take the job up again, unless another has. */
   lapsed?: boolean;
+  /** The hosts on which it has failed. */
+  failedOn?: string[];
+  /** A worker of such a host holds this delivery without running it, for another host to take. */
+  offered?: boolean;
   /** For the dead letter: one line for each of the last attempts that went wrong. */
   history: string[];
   report?: FailureReport;
@@ -49,7 +53,7 @@ export interface Claim {
 /** Long enough to tell a worker that was cut off what became of its job. */
 const FINISHED_TTL_SECONDS = 3600;
 const CLAIMS_A_PAGE = 1024;
-const HOLDER_ANSWERS_WITHIN_MS = 1000;
+const HOLDER_ANSWERS_WITHIN_MS = 2000;
 
 export function refOf(stream: string, message: StoredMessage): JobRef {
   return {
@@ -75,7 +79,7 @@ export function attemptsUsed(job: JobRef, claim: Claim | undefined, deliveries: 
 /** `claim` in another state and held by no worker, for a job that may have none yet. */
 export function released(state: Claim['state'], job: JobRef, claim: Claim | undefined): Claim {
   const fresh = { job, attempt: job.earlierAttempts, delivery: 0, history: [] };
-  return { ...fresh, ...claim, state, worker: undefined, lapsed: undefined };
+  return { ...fresh, ...claim, state, worker: undefined, lapsed: undefined, offered: undefined };
 }
 
 /** The attempt that a claim is about. */

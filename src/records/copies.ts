@@ -38,6 +38,7 @@ function failureLines({ job, failure, history }: Extract<Step, { kind: 'letter' 
     [HEADER.host]: oneLine(failure?.host, 200),
     [HEADER.exitCode]: failure?.exitCode,
     [HEADER.signal]: oneLine(failure?.signal, 30),
+    [HEADER.stdout]: failure?.stdout && JSON.stringify(failure.stdout),
     [HEADER.stderr]: failure?.stderr && JSON.stringify(failure.stderr),
     [HEADER.history]: history?.length ? JSON.stringify(history) : undefined,
   };

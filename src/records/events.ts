@@ -1,13 +1,13 @@
 /** What the events stream holds. A message is `{ events, checkpoint? }`. */
 import type { Outgoing } from '../farm/envelope.ts';
-import { STDERR_CHARACTERS } from '../job/failure.ts';
+import { OUTPUT_CHARACTERS } from '../job/failure.ts';
 import { HEADER, headerValue } from '../job/headers.ts';
 import type { Cause, RecordEvent } from '../job/lifecycle.ts';
 import { jobIdOf, type StoredMessage, ticketOf } from '../job/message.ts';
 import type { Names } from '../job/names.ts';
 import { type Priority, priorityOfSubject } from '../job/priority.ts';
 import { isReason, REASONS } from '../job/reasons.ts';
-import type { Attempt, JobRecord } from '../job/record.ts';
+import { asFraction, type Attempt, type JobRecord, RESULT_BYTES } from '../job/record.ts';
 import { lastToken } from '../job/subject.ts';
 import { decodeText, printable } from '../text/text.ts';
 
@@ -36,6 +36,9 @@ const text = (value: unknown, most: number): string | undefined =>
 const number = (value: unknown): number | undefined =>
   typeof value === 'number' && Math.abs(value) < 1e15 ? value : undefined;
 
+const checkedResult = (result: unknown): unknown =>
+  result === undefined || JSON.stringify(result).length > RESULT_BYTES ? undefined : result;
+
 function checkedAttempt(sent: Attempt): Attempt {
   return {
     attempt: number(sent.attempt) ?? 1,
@@ -46,7 +49,7 @@ function checkedAttempt(sent: Attempt): Attempt {
     detail: text(sent.detail, 1000),
     exitCode: number(sent.exitCode),
     signal: text(sent.signal, 30),
-    output: text(sent.output, STDERR_CHARACTERS),
+    output: text(sent.output, OUTPUT_CHARACTERS * 2 + 2),
   };
 }
 
@@ -65,7 +68,13 @@ function* poolEvents(event: StoredEvent, stream: string): Generator<RecordEvent>
     }
   } else if (event.kind === 'started' || event.kind === 'ended') {
     const job = { ticket: String(event.ticket), id: event.id, stream, seq: Number(event.seq) };
-    if (event.kind === 'started') return yield { ...job, kind: 'started', attempt: checkedAttempt(event.attempt) };
+    if (event.kind === 'started')
+      return yield {
+        ...job,
+        kind: 'started',
+        attempt: checkedAttempt(event.attempt),
+        progress: asFraction(event.progress),
+      };
     yield {
       ...job,
       kind: 'ended',
@@ -74,6 +83,7 @@ function* poolEvents(event: StoredEvent, stream: string): Generator<RecordEvent>
       retryAt: number(event.retryAt),
       reason: REASONS.find((known) => known === event.reason),
       detail: text(event.detail, 1000),
+      result: checkedResult(event.result),
     };
   }
 }

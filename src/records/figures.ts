@@ -25,6 +25,10 @@ export interface StreamFigures extends Counts {
   workers: number;
   slots: number;
   hosts: string[];
+  /** How many there are, since only the first are named. */
+  hostCount: number;
+  /** The hosts that are benched, each with its last failure. */
+  sick: Record<string, string>;
   paused: boolean;
 }
 
@@ -128,6 +132,7 @@ export async function streamFigures(
   const pulling = Math.max(
     ...consumers.map(({ num_waiting: pulls, num_pending: jobs }) => (announced && jobs > 0 ? 0 : pulls)),
   );
+  const hosts = [...new Set(workers.map(({ host }) => host))];
   const holding = announced ? 0 : sum('unrecorded');
   return {
     waiting: sum('waiting'),
@@ -136,7 +141,11 @@ export async function streamFigures(
     oldestSeconds: Math.max(...counts.map(({ oldestSeconds }) => oldestSeconds)),
     workers: workers.filter(({ slots }) => slots > 0).length + Math.max(pulling, Math.min(holding, 1)),
     slots: workers.reduce((total, { slots }) => total + slots, pulling + holding),
-    hosts: [...new Set(workers.map(({ host }) => host))].toSorted().slice(0, HOSTS_SHOWN),
+    hosts: hosts.toSorted().slice(0, HOSTS_SHOWN),
+    hostCount: hosts.length,
+    sick: Object.fromEntries(
+      workers.flatMap(({ host, sick }) => (sick ? [[host, sick]] : [])).slice(0, HOSTS_SHOWN),
+    ) as Record<string, string>,
     paused: await isPaused(broker, stream, consumers),
     priorities: Object.fromEntries(
       counts.map(({ unrecorded: _, ...each }, index) => [consumers[index]?.priority ?? '', each]),

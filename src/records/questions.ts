@@ -14,6 +14,21 @@ export interface End {
   /** `done`, `cancelled`, `lost`, a dead-letter reason, or `unknown` for a job that is past the farm's history. */
   outcome: Ending | 'unknown';
   detail?: string;
+  /** What its worker gave back. */
+  result?: unknown;
+}
+
+/** The answer to `ends`, by sequence. */
+export interface JobNews {
+  ends: [number, End][];
+  progress: [number, number][];
+}
+
+/** What a worker is told of its pool. */
+export interface Peers {
+  workers: number;
+  /** Some of the hosts that take jobs and retries, each with how long ago it last finished one. */
+  hosts: { host: string; doneMsAgo: number }[];
 }
 
 /** The newest submission of one body with the same headers. */

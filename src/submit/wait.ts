@@ -2,7 +2,7 @@ import type { Broker } from '../farm/broker.ts';
 import { UsageError } from '../job/errors.ts';
 import type { JobEvent } from '../job/events.ts';
 import { incomingSeqOf } from '../job/message.ts';
-import { type End, ENDS_WITHIN_MS, JOBS_A_QUESTION, type Receipted } from '../records/questions.ts';
+import { type End, ENDS_WITHIN_MS, type JobNews, JOBS_A_QUESTION, type Receipted } from '../records/questions.ts';
 import { sleep, untilAborted } from '../system/async.ts';
 
 export interface JobEnd extends Omit<End, 'outcome'> {
@@ -13,6 +13,8 @@ export interface JobEnd extends Omit<End, 'outcome'> {
 export interface WaitOptions {
   /** Called as each job ends. */
   onEnd?: (end: JobEnd) => void;
+  /** Called with the share of all the work that is done, from 0 to 1, running jobs' own progress included. */
+  onProgress?: (fraction: number) => void;
   signal?: AbortSignal;
 }
 
@@ -27,30 +29,35 @@ const PAUSE_MS_A_JOB = 0.02;
 export async function waitForEnds(
   broker: Broker,
   jobs: readonly ({ id: string; seq: number } | Error)[],
-  { onEnd, signal }: WaitOptions,
+  { onEnd, onProgress, signal }: WaitOptions,
 ): Promise<JobEnd[]> {
   const given: unknown = jobs;
   if (!Array.isArray(given) || !jobs.every((job) => job instanceof Error || Number.isInteger(job.seq)))
     throw new UsageError('wait takes a list of receipts.');
   const open = new Map(jobs.flatMap((job) => (job instanceof Error ? [] : [[job.seq, job.id] as const])));
   const ends = new Map<number, JobEnd>();
+  const progress = new Map<number, number>();
   const stopped = new AbortController();
-  const end = (seq: number, { outcome, detail }: Omit<JobEnd, 'id'>): void => {
+  const end = (seq: number, found: End): void => {
     const id = open.get(seq);
     if (id === undefined) return;
     open.delete(seq);
-    ends.set(seq, { id, outcome, detail });
-    onEnd?.({ id, outcome, detail });
+    progress.delete(seq);
+    ends.set(seq, { id, ...found });
+    onEnd?.({ id, ...found });
     if (open.size === 0) stopped.abort();
   };
-  const hear = ({ id, ticket, outcome, detail }: Partial<JobEvent>): void => {
+  const hear = ({ id, ticket, outcome, detail, result }: Partial<JobEvent>): void => {
     const seq = incomingSeqOf(ticket ?? '');
-    if (outcome && outcome !== 'retry' && open.get(seq) === id) end(seq, { outcome, detail });
+    if (outcome && outcome !== 'retry' && open.get(seq) === id) end(seq, { outcome, detail, result });
   };
   const ask = async (asked: Receipted[], waits: boolean): Promise<boolean> => {
-    const asking = broker.ask<[number, End][]>(broker.names.ask('ends'), { jobs: asked, waits }, ENDS_WITHIN_MS * 3);
+    const asking = broker.ask<JobNews>(broker.names.ask('ends'), { jobs: asked, waits }, ENDS_WITHIN_MS * 3);
     const answer = await untilAborted(asking, stopped.signal);
-    for (const [seq, found] of answer ?? []) end(seq, found);
+    for (const [seq] of answer ? asked : []) progress.delete(seq);
+    for (const [seq, fraction] of answer?.progress ?? []) progress.set(seq, fraction);
+    for (const [seq, found] of answer?.ends ?? []) end(seq, found);
+    onProgress?.(progress.values().reduce((sum, fraction) => sum + fraction, ends.size) / (ends.size + open.size));
     return answer !== undefined;
   };
   signal?.addEventListener('abort', () => stopped.abort(), { signal: stopped.signal });

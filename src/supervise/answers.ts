@@ -1,4 +1,5 @@
 import { floorOf } from '../farm/checkpoint.ts';
+import { settingsOf } from '../farm/pool.ts';
 import { messageOf } from '../job/errors.ts';
 import { acceptedMillisOf, incomingSeqOf, millisOf } from '../job/message.ts';
 import type { Names } from '../job/names.ts';
@@ -6,16 +7,27 @@ import { Refusal } from '../job/reasons.ts';
 import { isSettled, type JobRecord, outlineOf } from '../job/record.ts';
 import { explained } from '../nats/errors.ts';
 import { getMessages } from '../nats/stored.ts';
-import { type End, ENDS_WITHIN_MS, JOBS_A_QUESTION, type Receipted, type Submission } from '../records/questions.ts';
+import {
+  type End,
+  ENDS_WITHIN_MS,
+  type JobNews,
+  JOBS_A_QUESTION,
+  type Peers,
+  type Receipted,
+  type Submission,
+} from '../records/questions.ts';
+import { Recent } from '../system/recent.ts';
 import { cancelAsLead } from './cancel.ts';
 import type { Supervisor } from './supervisor.ts';
 
 const UNKNOWN: End = { outcome: 'unknown', detail: 'It is no longer in the history.' };
 const DETAIL_CHARACTERS = 400;
+const HOSTS_NAMED = 32;
+const NEVER_MS = Number.MAX_SAFE_INTEGER;
 
-function endOf({ state, reason = 'failed', detail }: JobRecord): End {
+function endOf({ state, reason = 'failed', detail, result }: JobRecord): End {
   const outcome = state === 'done' || state === 'cancelled' || state === 'lost' ? state : reason;
-  return { outcome, detail: detail?.slice(0, DETAIL_CHARACTERS) };
+  return { outcome, detail: detail?.slice(0, DETAIL_CHARACTERS), result };
 }
 
 /** Each job's record. Undefined for one that is not routed yet, and null for one that has none any more. */
@@ -39,26 +51,43 @@ async function recordsAt(supervisor: Supervisor, jobs: Receipted[]): Promise<(Jo
   });
 }
 
-async function endsNow(supervisor: Supervisor, jobs: Receipted[]): Promise<[number, End][]> {
+async function newsOf(supervisor: Supervisor, jobs: Receipted[]): Promise<JobNews> {
   const found = await recordsAt(supervisor, jobs);
-  const ends: [number, End][] = [];
+  const news: JobNews = { ends: [], progress: [] };
+  let room = supervisor.broker.maxPayload / 2;
   for (const [index, [seq]] of jobs.entries()) {
     let record = found[index];
     // A replay goes on as a later job.
     while (record?.replayedAs) [record] = await recordsAt(supervisor, [[record.replayedAs, '']]);
-    if (record === null || (record && isSettled(record))) ends.push([seq, record ? endOf(record) : UNKNOWN]);
+    if (record === null || (record && isSettled(record))) {
+      const end = record ? endOf(record) : UNKNOWN;
+      if (news.ends.push([seq, end]) && (room -= Buffer.byteLength(JSON.stringify(end))) < 0) break;
+    } else if (record?.progress) news.progress.push([seq, record.progress]);
   }
-  return ends;
+  return news;
 }
 
-/** Those of these jobs that have ended. If none has, it first waits a while for one. */
-async function ends(supervisor: Supervisor, jobs: Receipted[], waits: boolean): Promise<[number, End][]> {
+/** If none of these jobs has ended, it first waits a while for one. */
+async function ends(supervisor: Supervisor, jobs: Receipted[], waits: boolean): Promise<JobNews> {
   using watch = supervisor.records.watch(
     jobs.map(([seq]) => seq),
     ENDS_WITHIN_MS,
   );
-  const found = await endsNow(supervisor, jobs);
-  return found.length > 0 || !waits || !(await watch.hasNews) ? found : endsNow(supervisor, jobs);
+  const news = await newsOf(supervisor, jobs);
+  return news.ends.length > 0 || !waits || !(await watch.hasNews) ? news : newsOf(supervisor, jobs);
+}
+
+function peersOf({ workers }: Supervisor, stream: string): Peers {
+  const pool = workers.members().filter((worker) => worker.stream === stream);
+  const able = Map.groupBy(
+    pool.filter(({ slots, takesOffers }) => slots > 0 && takesOffers),
+    ({ host }) => host,
+  );
+  const hosts = [...able].map(([host, own]) => ({
+    host,
+    doneMsAgo: Math.min(...own.map(({ doneMsAgo = NEVER_MS }) => doneMsAgo)),
+  }));
+  return { workers: pool.length, hosts: hosts.toSorted((a, b) => a.doneMsAgo - b.doneMsAgo).slice(0, HOSTS_NAMED) };
 }
 
 /** For each job that the broker called a duplicate, or with a sequence of 0 each digest, the newest such submission. */
@@ -114,6 +143,14 @@ export function answerQuestions(supervisor: Supervisor): void {
   const texts = (ids: unknown): string[] => listed(ids).map(String);
 
   answer('ends', ({ jobs, waits }) => ends(supervisor, pairs(jobs), waits === true));
+  const peers = new Map<string, Recent<Peers>>();
+  answer('peers', ({ stream }) => {
+    const name = String(stream);
+    settingsOf(supervisor.farm(), name);
+    // A large pool shares one answer.
+    const known = peers.getOrInsertComputed(name, () => new Recent(() => Promise.resolve(peersOf(supervisor, name))));
+    return known.get(supervisor.workers.size > 100 ? 1000 : 0);
+  });
   answer('states', ({ jobs }) => submissions(supervisor, pairs(jobs)));
   answer('records', async ({ ids, most }) => {
     const found = await records.find(texts(ids), Number(most) || 1);

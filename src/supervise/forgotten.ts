@@ -48,6 +48,8 @@ export class ForgottenJobs {
     const { broker } = this.supervisor;
     const { state } = await leaderInfo(broker, broker.names.tierStream(stream), broker.names.jobs(stream, '*'));
     if (state.messages === 0) return;
+    // A lapsed lease or a plain client's retry rings no bell, and a worker may have missed one.
+    broker.ring(broker.names.tierStream(stream));
     for (const consumer of await poolConsumers(broker, stream)) {
       const subject = broker.names.jobs(stream, consumer.priority);
       if (!state.subjects?.[subject]) continue;

@@ -2,14 +2,18 @@ import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 
 /**
- * Its input closes when this process dies, by whatever signal. If that happens between the start of a group and
- * `watch`, it finds the group by its environment, where there is a /proc.
+ * Its input closes when this process dies, by whatever signal. Where there is a /proc, it also finds by their
+ * environment the processes that have left the group, or that started just before `watch`.
  */
 const SCRIPT = `
-if read -r groups; then read -r _ && groups=
-else sleep 0.2; groups=$(grep -lsF "RENDER_ROUTER_GUARD=$3" /proc/[0-9]*/environ | cut -d/ -f3)
+if read -r group && read -r _; then :
+else
+  [ -z "$group" ] || kill -s "$1" -- "-$group"
+  sleep 0.2
+  for pid in $(grep -lsF "RENDER_ROUTER_GUARD=$3" /proc/[0-9]*/environ | cut -d/ -f3); do
+    [ "$pid" = "$group" ] || kill -s "$1" -- "-$pid" || kill -s "$1" "$pid"
+  done
 fi
-for group in $groups; do kill -s "$1" -- "-$group"; done
 [ -z "$2" ] || rm -rf -- "$2"`;
 
 /** A small shell that signals a process group if this process dies first. It removes `scratch` when it ends. */
@@ -21,6 +25,7 @@ export class OrphanGuard {
   constructor(signal: 'TERM' | 'KILL', scratch = '') {
     const args = ['-c', SCRIPT, 'render-router-guard', signal, scratch, this.environment.RENDER_ROUTER_GUARD];
     this.shell = spawn('/bin/sh', args, { stdio: ['pipe', 'ignore', 'ignore'], detached: true });
+    // With no shell there is no guard, and the work goes on.
     this.shell.on('error', () => {});
     this.shell.stdin.on('error', () => {});
     this.shell.unref();
@@ -32,7 +37,7 @@ export class OrphanGuard {
 
   /** Ends the guard, and signals nothing. */
   release(): void {
-    this.shell.stdin.end('\n');
+    this.shell.stdin.end('\n\n');
   }
 }
 

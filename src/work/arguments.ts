@@ -1,14 +1,14 @@
 import { basename } from 'node:path';
 import { UsageError } from '../job/errors.ts';
-import { sourceAt } from '../text/json-text.ts';
 import type { JobBytes } from '../job/message.ts';
-import { quote } from '../text/text.ts';
 import { valueAtPath } from '../rules/content.ts';
 import type { Decision, Rules } from '../rules/decide.ts';
+import { sourceAt } from '../text/json-text.ts';
+import { parseDecimal, quote } from '../text/text.ts';
 import { PermanentError } from './job.ts';
 
-/** `{scene}` or `{settings.frame}`. `{{scene}}` and `${HOME}` are left to the command. */
-const PLACEHOLDER = /\{(\{[A-Za-z_][\w.-]*\})\}|(?<!\$)\{([A-Za-z_][\w.-]*)\}/g;
+/** `{scene}`, `{settings.frame}` or `{frame:04d}`. `{{scene}}` and `${HOME}` are left to the command. */
+const PLACEHOLDER = /\{(\{[A-Za-z_][\w.-]*(?::\d*d)?\})\}|(?<!\$)\{([A-Za-z_][\w.-]*)(?::(\d{0,3})d)?\}/g;
 const SHELL = /^(?:a|ba|da|k|z|c|tc|fi)?sh$/;
 const MAX_ARGUMENT_BYTES = 100_000;
 
@@ -45,17 +45,33 @@ function valueOf(name: string, { content, facts }: Decision): string | undefined
   return Object.hasOwn(facts, name) ? facts[name]?.toString() : undefined;
 }
 
+/** `3`, `3.0` and `"0003"` are the same. Its digits are kept as text, so that 64 bits survive. */
+function wholeNumber(placeholder: string, value: string, width: number): string {
+  const number = /e/i.test(value) ? parseDecimal(value.trim()) : undefined;
+  const [, sign, digits] =
+    /^([+-]?)(\d+)(?:\.0*)?$/.exec(Number.isSafeInteger(number) ? String(number) : value.trim()) ?? [];
+  if (digits === undefined)
+    throw new PermanentError(`${placeholder} needs a whole number, and the job has ${quote(value)}.`);
+  const minus = sign === '-' && BigInt(digits) > 0n ? '-' : '';
+  return (
+    minus +
+    BigInt(digits)
+      .toString()
+      .padStart(width - minus.length, '0')
+  );
+}
+
 /** Each argument stays one argument. A job whose values cannot be passed safely fails for good. */
 export function fillArguments(template: readonly string[], job: JobBytes, id: string, rules: Rules): string[] {
   let decision: Decision | undefined;
   return template.map((argument) => {
-    const filled = argument.replace(PLACEHOLDER, (placeholder, literal?: string, name: string = '') => {
+    const filled = argument.replace(PLACEHOLDER, (placeholder, literal?: string, name: string = '', width?: string) => {
       if (literal) return literal;
       const value = name === 'id' ? id : valueOf(name, (decision ??= rules.decide(job)));
       if (value === undefined)
         throw new PermanentError(`The command needs ${placeholder}, and the job has no such value.`);
       if (value.includes('\0')) throw new PermanentError(`The value of ${placeholder} has a NUL character.`);
-      return value;
+      return width === undefined ? value : wholeNumber(placeholder, value, Number(width));
     });
     if (filled.startsWith('-') && !argument.startsWith('-')) {
       throw new PermanentError(`${argument} is ${quote(filled)}, which the command would take for an option.`);

@@ -3,22 +3,21 @@ import { STOP_GRACE_MS } from './outcome.ts';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-/** What the handler threw, or undefined if it returned. */
-export type Thrown = { error: unknown } | undefined;
+export type CallResult = { error: unknown } | { returned: unknown };
 
 /** One call of the handler. */
 export class HandlerCall {
   /** Resolves when the handler has ended, or has ignored its signal for too long. */
-  readonly result: Promise<Thrown>;
+  readonly result: Promise<CallResult>;
   /** Resolves only when the handler has ended. */
   readonly ended: Promise<void>;
   private readonly timeout: NodeJS.Timeout;
-  private readonly resolve: (thrown: Thrown) => void;
+  private readonly resolve: (result: CallResult) => void;
   readonly job: RunningJob;
 
   constructor(job: RunningJob, handler: (job: RunningJob) => unknown, timeoutMs: number) {
     this.job = job;
-    ({ promise: this.result, resolve: this.resolve } = Promise.withResolvers<Thrown>());
+    ({ promise: this.result, resolve: this.resolve } = Promise.withResolvers<CallResult>());
     this.timeout = setTimeout(() => this.stop('timeout'), Math.min(timeoutMs, LONGEST_TIMER_MS));
     this.ended = this.run(handler);
   }
@@ -31,8 +30,7 @@ export class HandlerCall {
 
   private async run(handler: (job: RunningJob) => unknown): Promise<void> {
     try {
-      await handler(this.job);
-      this.resolve(undefined);
+      this.resolve({ returned: await handler(this.job) });
     } catch (error) {
       this.resolve({ error });
     }

@@ -1,13 +1,12 @@
 import { execFile } from 'node:child_process';
-import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
+import { closeSync, constants, openSync, readSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { STDERR_CHARACTERS } from '../job/failure.ts';
+import type { Channel } from './output.ts';
 
 /** As large as a pipe can be. */
 const scratch = Buffer.allocUnsafe(1024 * 1024);
-const STDERR_BYTES = STDERR_CHARACTERS * 4;
 
 type Sink = (chunk: Buffer, onWritten?: () => void) => void;
 
@@ -39,12 +38,6 @@ class Relay {
   }
 }
 
-/** The reader of a pipe may leave, as `tee` does on Ctrl-C. A command that wrote there itself would die of SIGPIPE. */
-function isStdoutAPipe(): boolean {
-  const stdout = fstatSync(process.stdout.fd);
-  return stdout.isFIFO() || stdout.isSocket();
-}
-
 /**
  * A command's standard streams. They are files and named pipes, since Node's own "pipes" are sockets, on which Linux
  * refuses to open /dev/stderr and its like.
@@ -53,27 +46,30 @@ export class CommandStreams {
   private readonly relays: Relay[] = [];
   /** The command's ends. Held until it has ended, so that a relay never sees its pipe without a writer. */
   private readonly fds: number[] = [];
-  private stderrEnd = Buffer.alloc(0);
 
-  /** Gives `stdio` for `spawn`. Call `close` even if it fails. */
-  async open(folder: string, inputFile: string): Promise<number[]> {
-    const [stdout, stderr] = [join(folder, '.stdout'), join(folder, '.stderr')];
-    await promisify(execFile)('mkfifo', [stdout, stderr]);
-    return [
-      this.hold(inputFile, 'r'),
-      isStdoutAPipe() ? this.relay(stdout, (chunk, then) => process.stdout.write(chunk, then)) : process.stdout.fd,
-      this.relay(stderr, (chunk, then) => {
-        this.stderrEnd = Buffer.concat([this.stderrEnd, chunk]).subarray(-STDERR_BYTES);
-        process.stderr.write(chunk, then);
+  /** Gives `stdio` for `spawn`. Output goes to `onOutput` and to the worker's own. Call `close` even if it fails. */
+  async open(
+    folder: string,
+    inputFile: string,
+    onOutput: (channel: Channel, chunk: Buffer) => void,
+  ): Promise<number[]> {
+    const channels = ['stdout', 'stderr'] as const;
+    await promisify(execFile)(
+      'mkfifo',
+      channels.map((channel) => join(folder, `.${channel}`)),
+    );
+    const outputs = channels.map((channel) =>
+      this.relay(join(folder, `.${channel}`), (chunk, then) => {
+        onOutput(channel, chunk);
+        process[channel].write(chunk, then);
       }),
-    ];
+    );
+    return [this.hold(inputFile, 'r'), ...outputs];
   }
 
-  /** Returns the end of the command's stderr. */
-  close(): string {
+  close(): void {
     for (const relay of this.relays.splice(0)) relay.finish();
     for (const fd of this.fds.splice(0)) closeSync(fd);
-    return this.stderrEnd.toString().slice(-STDERR_CHARACTERS);
   }
 
   private relay(path: string, sink: Sink): number {

@@ -2,9 +2,11 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Broker } from '../farm/broker.ts';
 import type { JobEvent } from '../job/events.ts';
 import type { Priority } from '../job/priority.ts';
+import { eventAbout } from '../records/claims.ts';
 import { EventLog } from '../records/event-log.ts';
 import type { Finished } from '../records/events.ts';
 import { endsWithin, sleep, slicesOf } from '../system/async.ts';
+import { endedAttempt, type Outcome } from './outcome.ts';
 import type { Held } from './slot-table.ts';
 
 /** The least time between two rounds, so that a busy worker's rounds are large. */
@@ -17,6 +19,8 @@ const EVENTS_WITHIN_MS = 400;
 interface Completion {
   held: Held;
   event: JobEvent;
+  /** It has nothing that the short form of an event cannot hold. */
+  isShort: boolean;
 }
 
 /**
@@ -36,8 +40,18 @@ export class Completions {
     this.events = new EventLog(broker, broker.names.poolRecord(stream));
   }
 
-  add(held: Held, event: JobEvent): void {
-    this.waiting.push({ held, event });
+  add(held: Held, event: JobEvent, outcome: Outcome): void {
+    const isShort = outcome.kind === 'done' && (outcome.output ?? outcome.detail ?? outcome.result) === undefined;
+    if (!isShort) {
+      const { startedAt, job } = held;
+      const attempt = endedAttempt(
+        { attempt: 1, host: event.host, startedAt, endedAt: startedAt + (event.ranMs ?? 0) },
+        outcome,
+      );
+      const detail = 'detail' in outcome ? outcome.detail : undefined;
+      this.events.add({ kind: 'ended', ...eventAbout(job), state: 'done', attempt, result: event.result, detail });
+    }
+    this.waiting.push({ held, event, isShort });
     this.rounds ??= this.runRounds();
   }
 
@@ -58,7 +72,10 @@ export class Completions {
       const rest = sleep(this.waiting.length > 0 ? ROUND_MS : 250);
       const round = this.waiting;
       this.waiting = [];
-      for (const part of slicesOf(round, ENDS_AN_EVENT)) {
+      for (const part of slicesOf(
+        round.filter(({ isShort }) => isShort),
+        ENDS_AN_EVENT,
+      )) {
         const jobs = part.map(({ held: { job, startedAt }, event }): Finished => [
           job.ticket,
           job.id,

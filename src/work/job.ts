@@ -1,9 +1,12 @@
-import type { JobRef } from '../records/claims.ts';
 import type { Failure } from '../job/failure.ts';
 import { ownHeaders } from '../job/headers.ts';
 import type { JobBytes } from '../job/message.ts';
 import type { Priority } from '../job/priority.ts';
+import { asFraction } from '../job/record.ts';
+import type { JobRef } from '../records/claims.ts';
 import { decodeText } from '../text/text.ts';
+import { Output } from './output.ts';
+import type { SlotTable } from './slot-table.ts';
 
 /** One attempt at a job, as a handler sees it. */
 export interface Job {
@@ -21,9 +24,13 @@ export interface Job {
   /** Aborts when the job must stop: it timed out, was cancelled or handed back, or its lease is lost. */
   readonly signal: AbortSignal;
   json<Body = unknown>(): Body;
+  /** Says how far it has come, from 0 to 1. Call it as often as you like. */
+  progress(fraction: number): void;
+  /** Adds to the attempt's output, whose end is kept in the job's record. */
+  log(line: string): void;
 }
 
-/** Return when the job is done. Throw to have it retried, or throw a `PermanentError` to dead-letter it. */
+/** Return when the job is done, with its result if it has one. Throw to have it retried, or throw a `PermanentError` to dead-letter it. */
 export type Handler = (job: Job) => unknown;
 
 /** The job itself is at fault, so another attempt would fail too. */
@@ -36,9 +43,9 @@ export class CannotStartError extends Error {}
 
 /** What is known of a command that failed. It travels as the `cause` of the handler's error. */
 export class CommandExit {
-  readonly facts: Pick<Failure, 'exitCode' | 'signal' | 'stderr'>;
+  readonly facts: Pick<Failure, 'exitCode' | 'signal'>;
 
-  constructor(facts: Pick<Failure, 'exitCode' | 'signal' | 'stderr'>) {
+  constructor(facts: Pick<Failure, 'exitCode' | 'signal'>) {
     this.facts = facts;
   }
 }
@@ -62,7 +69,15 @@ export class RunningJob implements Job {
   readonly attempt: number;
   readonly slot: number;
 
-  constructor(ref: JobRef, bytes: JobBytes, attempt: number, slot: number) {
+  readonly ticket: string;
+  private readonly table: SlotTable;
+  private kept: Output | undefined;
+  /** Set once its slot may be another job's. */
+  isOver = false;
+
+  constructor(ref: JobRef, bytes: JobBytes, attempt: number, slot: number, table: SlotTable) {
+    this.table = table;
+    this.ticket = ref.ticket;
     this.bytes = bytes;
     this.attempt = attempt;
     this.slot = slot;
@@ -85,6 +100,23 @@ export class RunningJob implements Job {
 
   json<Body>(): Body {
     return JSON.parse(decodeText(this.data) ?? '') as Body;
+  }
+
+  get output(): Output {
+    return (this.kept ??= new Output());
+  }
+
+  get hasOutput(): boolean {
+    return this.kept !== undefined;
+  }
+
+  progress(fraction: number): void {
+    const checked = asFraction(fraction);
+    if (checked !== undefined && !this.isOver) this.table.setProgress(this.slot, checked);
+  }
+
+  log(line: string): void {
+    this.output.write('stdout', `${line}\n`);
   }
 
   stop(reason: StopReason): void {

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { Worker as Thread } from 'node:worker_threads';
 import { FarmError } from '../job/errors.ts';
 import type { FromKeeper, Hold, KeeperData, ToKeeper } from './keeper-protocol.ts';
+import type { Held } from './slot-table.ts';
 
 export interface KeeperEvents {
   lost(slot: number, reply: string): void;
@@ -16,6 +17,7 @@ export class Keeper {
   private readonly exited: Promise<void>;
   private readonly answers = new Map<number, (hold: Hold) => void>();
   private isGone = false;
+  private lastSpare = 0;
 
   constructor(data: KeeperData, events: KeeperEvents) {
     this.thread = new Thread(`${import.meta.dirname}/keeper.js`, { workerData: data, execArgv: [] });
@@ -46,6 +48,11 @@ export class Keeper {
       this.answers.set(message.slot, resolve);
       this.tell(message);
     });
+  }
+
+  putBack(held: Held): Promise<Hold> {
+    const slot = --this.lastSpare;
+    return this.ask({ kind: 'put-back', slot, held }).finally(() => this.answers.delete(slot));
   }
 
   async stop(): Promise<void> {

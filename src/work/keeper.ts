@@ -1,13 +1,11 @@
 /** A worker's second thread. It has its own connection, so leases are kept while a handler blocks the first. */
-import { hostname } from 'node:os';
 import { parentPort, workerData } from 'node:worker_threads';
 import { connectBroker } from '../farm/broker.ts';
 import { announce, type WorkerPresence } from '../farm/presence.ts';
-import { nuid } from '../nats/client.ts';
 import { Claims } from '../records/claims.ts';
 import { EventLog } from '../records/event-log.ts';
 import { sleep } from '../system/async.ts';
-import type { FromKeeper, Hold, KeeperData, ToKeeper } from './keeper-protocol.ts';
+import type { FromKeeper, Health, Hold, KeeperData, ToKeeper } from './keeper-protocol.ts';
 import { Lease, type LeaseParts } from './lease.ts';
 import { failedAttempt, STOP_GRACE_MS, timeoutDetail } from './outcome.ts';
 import { type Held, SlotTable } from './slot-table.ts';
@@ -30,6 +28,7 @@ interface Kept {
 const data = workerData as KeeperData;
 let { settings } = data;
 let hurried = false;
+let health: Health = {};
 /** A worker that is stopping, or falls short of its stream's `requires`, offers no slot. */
 let takesJobs = true;
 const table = new SlotTable(data.slots);
@@ -42,7 +41,8 @@ const parts: LeaseParts = {
   broker,
   events,
   claims: new Claims(broker),
-  workerId: nuid.next(),
+  workerId: data.workerId,
+  host: data.host,
   settings: () => settings,
 };
 const post = (message: FromKeeper): void => parentPort?.postMessage(message);
@@ -50,7 +50,15 @@ const post = (message: FromKeeper): void => parentPort?.postMessage(message);
 function presence(): WorkerPresence {
   const running = [...kept.values()].filter(({ phase }) => phase !== 'acquiring').map(({ lease }) => lease.held);
   const jobs = running.map(({ job, startedAt }) => ({ id: job.id, seq: job.seq, startedAt }));
-  return { id: parts.workerId, host: hostname(), stream: data.stream, slots: takesJobs ? table.size : 0, jobs };
+  return {
+    id: parts.workerId,
+    host: data.host,
+    stream: data.stream,
+    slots: takesJobs && !health.sick ? table.size : 0,
+    jobs,
+    takesOffers: true,
+    ...health,
+  };
 }
 
 function keep(slot: number, held: Held, phase: Kept['phase']): Kept {
@@ -75,8 +83,8 @@ function adopt(startedBefore: number): void {
 }
 
 /** An outage may last any time, and the job's fate is still to be recorded after it. */
-async function persistently(entry: Kept, call: () => Promise<boolean>): Promise<boolean> {
-  await entry.turn;
+async function persistently(entry: Kept | undefined, call: () => Promise<boolean>): Promise<boolean> {
+  await entry?.turn;
   for (;;) {
     // Any error means that the broker did not answer, and the call is made again.
     const result = broker.connected ? await call().catch(() => undefined) : undefined;
@@ -88,7 +96,7 @@ async function persistently(entry: Kept, call: () => Promise<boolean>): Promise<
 function check(slot: number, entry: Kept): void {
   entry.checkAt = Infinity;
   entry.turn = entry.lease
-    .hold()
+    .hold(table.progressOf(slot))
     // Only the claim can prove that the job is someone else's, so silence changes nothing.
     .catch(() => true)
     .then((isHeld) => {
@@ -107,7 +115,7 @@ function giveUp(slot: number, entry: Kept): void {
 /** The worker's own timer cannot fire while a handler blocks its thread. */
 function timeOut(slot: number, entry: Kept): void {
   const { lease } = entry;
-  const outcome = failedAttempt({ detail: timeoutDetail(settings), host: hostname() }, lease.attempt, settings);
+  const outcome = failedAttempt({ detail: timeoutDetail(settings), host: data.host }, lease.attempt, settings);
   giveUp(slot, entry);
   void persistently(entry, () => lease.settle(outcome));
 }
@@ -127,13 +135,21 @@ function tick(): void {
   }
 }
 
-async function acquire(slot: number, held: Held): Promise<Hold> {
+async function acquire({ slot, held, otherHosts = [] }: Extract<ToKeeper, { kind: 'acquire' }>): Promise<Hold> {
   const entry = kept.get(slot) ?? keep(slot, held, 'acquiring');
-  if (entry.phase !== 'given-up' && (await persistently(entry, () => entry.lease.hold()))) {
+  const { lease } = entry;
+  lease.otherHosts = otherHosts;
+  if (entry.phase !== 'given-up' && (await persistently(entry, () => lease.hold()))) {
     [entry.phase, entry.runningSince] = ['running', performance.now()];
-    return { attempt: entry.lease.attempt };
+    return { attempt: lease.attempt, failedOn: lease.failedOn };
   }
   kept.delete(slot);
+  return lease.isOffered ? { attempt: 0, failedOn: lease.failedOn, isOffered: true } : undefined;
+}
+
+async function putBack(held: Held): Promise<undefined> {
+  const lease = new Lease(parts, held);
+  await persistently(undefined, () => lease.putBack());
   return undefined;
 }
 
@@ -143,14 +159,15 @@ async function settle({ slot, held, outcome }: Extract<ToKeeper, { kind: 'settle
   entry.phase = 'settling';
   const settled = isOurs && outcome !== undefined && (await persistently(entry, () => entry.lease.settle(outcome)));
   kept.delete(slot);
-  return settled ? { attempt: entry.lease.attempt } : undefined;
+  return settled ? { attempt: entry.lease.attempt, failedOn: [] } : undefined;
 }
 
 async function handle(message: ToKeeper): Promise<void> {
   if (message.kind === 'settings') ({ settings, takesJobs, clockOffsetMs: broker.clockOffsetMs } = message);
+  else if (message.kind === 'health') ({ health } = message);
+  else if (message.kind === 'put-back') post({ kind: 'answer', slot: message.slot, hold: await putBack(message.held) });
   else if (message.kind === 'hurry') hurried = true;
-  else if (message.kind === 'acquire')
-    post({ kind: 'answer', slot: message.slot, hold: await acquire(message.slot, message.held) });
+  else if (message.kind === 'acquire') post({ kind: 'answer', slot: message.slot, hold: await acquire(message) });
   else if (message.kind === 'settle') post({ kind: 'answer', slot: message.slot, hold: await settle(message) });
   else {
     stopped.abort();

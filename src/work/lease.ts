@@ -1,4 +1,3 @@
-import { hostname } from 'node:os';
 import type { Broker } from '../farm/broker.ts';
 import { type Attempt, attemptLine } from '../job/record.ts';
 import { nanos } from '../nats/client.ts';
@@ -10,7 +9,7 @@ import type { EventLog } from '../records/event-log.ts';
 import type { StreamSettings } from '../rules/farm.ts';
 import { sleep } from '../system/async.ts';
 import { count } from '../text/text.ts';
-import type { Outcome } from './outcome.ts';
+import { endedAttempt, type Outcome } from './outcome.ts';
 import type { Held } from './slot-table.ts';
 
 export interface LeaseParts {
@@ -18,24 +17,17 @@ export interface LeaseParts {
   claims: Claims;
   events: EventLog;
   workerId: string;
+  host: string;
   settings(): StreamSettings;
 }
 
 const HISTORY_LINES = 10;
+const HOSTS_KEPT = 20;
 /** Keeps workers off a failed job until the router has moved it. */
 const PARK_MS = 10 * 60_000;
 const BEING_REMOVED_MS = 5000;
 /** A retry that comes this much before its time was not held back by the broker: its consumer was recreated. */
 const EARLY_MS = 1000;
-
-/** The attempt of `claim` as it has ended. */
-function endedAttempt(claim: Claim, outcome: Outcome, endedAt: number): Attempt {
-  const attempt = { ...attemptOf(claim), endedAt };
-  if (outcome.kind === 'done') return { ...attempt, outcome: 'done' };
-  if (outcome.kind === 'unstarted') return { ...attempt, outcome: 'handed-back' };
-  const { detail, exitCode, signal, stderr: output } = outcome.failure;
-  return { ...attempt, outcome: 'failed', detail, exitCode, signal, output };
-}
 
 const noted = ({ history }: Claim, attempt: Attempt): string[] =>
   [...history, attemptLine(attempt)].slice(-HISTORY_LINES);
@@ -48,6 +40,13 @@ const noted = ({ history }: Claim, attempt: Attempt): string[] =>
 export class Lease {
   /** The attempt that this is, once it is held. */
   attempt = 0;
+  /** The other hosts of the pool that take retries. */
+  otherHosts: string[] = [];
+  failedOn: string[] = [];
+  /** The job was left for one of those, and the worker is to offer it. */
+  isOffered = false;
+  private told = { progress: 0, at: 0 };
+  private wantsJob = true;
   private delivery: number;
   private claimed = false;
   private ended: Claim | undefined;
@@ -70,14 +69,28 @@ export class Lease {
   }
 
   /** Takes or keeps the hold. False when the job is not ours to run, and then nothing more is to be done. */
-  async hold(): Promise<boolean> {
+  async hold(progress?: number): Promise<boolean> {
     const isNew = this.attempt === 0;
     const current = await this.current();
     if (current?.claim.state !== 'running') return false;
-    if (isNew || current.isRegained) {
-      this.parts.events.add({ kind: 'started', ...eventAbout(this.held.job), attempt: attemptOf(current.claim) });
+    if (isNew || current.isRegained || this.isWorthTelling(progress)) {
+      this.told = { progress: progress ?? 0, at: performance.now() };
+      this.parts.events.add({
+        kind: 'started',
+        ...eventAbout(this.held.job),
+        attempt: attemptOf(current.claim),
+        progress,
+      });
       void this.parts.events.tryFlush();
     }
+    return true;
+  }
+
+  /** Returns a job that was never started, at no cost in attempts. */
+  async putBack(): Promise<boolean> {
+    this.wantsJob = false;
+    await this.current();
+    this.parts.broker.ring(this.parts.broker.names.tierStream(this.held.job.stream));
     return true;
   }
 
@@ -88,12 +101,18 @@ export class Lease {
       const current = await this.current();
       if (!current) return false;
       const { claim, revision } = current;
-      const attempt = endedAttempt({ ...claim, attempt: this.attempt }, outcome, broker.now());
+      const attempt = endedAttempt({ ...attemptOf(claim), attempt: this.attempt, endedAt: broker.now() }, outcome);
       // Our own last write may have been stored although it timed out.
       const next = claim.state === 'running' ? this.after(outcome, claim, attempt) : claim;
       if ((await claims.put(next, revision)) === undefined) continue;
       this.ended = next;
-      const { reason, detail } = next.report ?? {};
+      const { reason, detail, result } = {
+        result: undefined,
+        reason: undefined,
+        detail: undefined,
+        ...next.report,
+        ...(outcome.kind === 'done' && outcome),
+      };
       const state = next.state === 'done' || next.state === 'dead' ? next.state : 'retrying';
       const ran = reason === 'expired' ? undefined : attempt;
       events.add({
@@ -104,6 +123,7 @@ export class Lease {
         retryAt: next.retryAt,
         reason,
         detail,
+        result,
       });
     }
     await events.tryFlush();
@@ -112,12 +132,32 @@ export class Lease {
     return true;
   }
 
+  /** At most once a second, and less often the longer the job has run. */
+  private isWorthTelling(progress: number | undefined): boolean {
+    const ranMs = this.parts.broker.now() - this.held.startedAt;
+    return (
+      progress !== undefined &&
+      Math.abs(progress - this.told.progress) >= 0.005 &&
+      performance.now() - this.told.at > ranMs / 200
+    );
+  }
+
   private after(outcome: Outcome, claim: Claim, attempt: Attempt): Claim {
     if (outcome.kind === 'done') return { ...claim, state: 'done' };
     if (outcome.kind === 'unstarted') return { ...claim, state: 'retrying', attempt: claim.attempt - 1 };
     const history = noted(claim, attempt);
-    if (outcome.kind === 'retry')
-      return { ...claim, state: 'retrying', retryAt: this.parts.broker.now() + outcome.delayMs, history };
+    if (outcome.kind === 'retry') {
+      const failedOn = [...new Set([...(claim.failedOn ?? []), this.parts.host])].slice(-HOSTS_KEPT);
+      const retryAt = this.parts.broker.now() + outcome.delayMs;
+      return {
+        ...claim,
+        state: 'retrying',
+        retryAt,
+        history,
+        failedOn,
+        attempt: claim.attempt - Number(outcome.isFree ?? false),
+      };
+    }
     const { report } = outcome;
     return {
       ...claim,
@@ -161,8 +201,9 @@ export class Lease {
       if (!next) return undefined;
       const written = await claims.put(next, revision);
       if (written === undefined) continue;
+      [this.failedOn, this.isOffered] = [next.failedOn ?? [], next.offered === true];
       if (next.state !== 'running') {
-        await this.tellBroker(next, (next.retryAt ?? 0) - broker.now());
+        if (!this.isOffered) await this.tellBroker(next, (next.retryAt ?? 0) - broker.now());
         return undefined;
       }
       this.claimed ||= written !== revision;
@@ -180,13 +221,18 @@ export class Lease {
       await this.tellBroker(claim, 0);
       return undefined;
     }
-    if (claim && (this.claimed || (claim.delivery >= delivery && !(await this.isOfAnEarlierConsumer(claim)))))
+    const isOffer = claim?.offered === true && claim.delivery === delivery;
+    if (
+      claim &&
+      !isOffer &&
+      (this.claimed || (claim.delivery >= delivery && !(await this.isOfAnEarlierConsumer(claim))))
+    )
       return undefined;
     if (!claim && (await getMessage(broker, broker.names.tierStream(job.stream), { seq: job.seq }))?.time !== job.time)
       return undefined;
     const hadHolder = claim?.state === 'running' || claim?.lapsed === true;
     if (hadHolder && (await this.isStillHeld(claim))) return undefined;
-    if (claim && (claim.retryAt ?? 0) > broker.now() + EARLY_MS) return { ...claim, delivery };
+    if (claim && (claim.retryAt ?? 0) > broker.now() + EARLY_MS) return { ...claim, delivery, offered: undefined };
 
     const attempt = claim && claim.delivery >= delivery ? claim.attempt + 1 : attemptsUsed(job, claim, delivery);
     const history = hadHolder ? noted(claim, { ...attemptOf(claim), outcome: 'lapsed' }) : (claim?.history ?? []);
@@ -198,7 +244,19 @@ export class Lease {
         report: { reason: 'attempts-exhausted', detail, attempt: attempt - 1 },
       };
     }
-    return { job, state: 'running', attempt, delivery, worker: workerId, host: hostname(), startedAt, history };
+    const { host } = this.parts;
+    const { failedOn } = claim ?? {};
+    const isForAnother =
+      !isOffer && failedOn?.includes(host) && this.otherHosts.some((other) => !failedOn.includes(other));
+    if (isForAnother || !this.wantsJob)
+      return {
+        ...released('retrying', job, claim),
+        attempt: attempt - 1,
+        delivery,
+        history,
+        offered: (this.wantsJob && isForAnother) || undefined,
+      };
+    return { job, state: 'running', attempt, delivery, worker: workerId, host, startedAt, history, failedOn };
   }
 
   /** A recreated consumer counts deliveries from 1 again. Otherwise, a later delivery than ours has superseded us. */

@@ -15,6 +15,8 @@ export class Pinning {
   rules: Rules;
   /** Why this machine must take no job, if the stream requires more than it has. */
   shortfall: string | undefined;
+  /** Whether routes.yaml no longer has the stream. */
+  isDropped = false;
   private clockSet = { at: -Infinity, localOffsetMs: 0 };
   private readonly broker: Broker;
   readonly stream: string;
@@ -36,10 +38,15 @@ export class Pinning {
     return pinning;
   }
 
+  get takesJobs(): boolean {
+    return this.shortfall === undefined;
+  }
+
   async refresh(): Promise<void> {
     const { broker, stream, has } = this;
     const farm = await broker.revisions.active();
     this.rules = farm.rules;
+    this.isDropped = !Object.hasOwn(farm.rules.farm.streams, stream);
     this.settings = farm.streams[stream] ?? this.settings;
     const short = Object.entries(this.settings.requires).filter(([name, least]) => !((has[name] ?? 0) >= least));
     const lacks = short.map(([name, least]) => `${name} of at least ${least} (it has ${has[name] ?? 'none'})`);

@@ -1,30 +1,35 @@
 import type { Broker } from '../farm/broker.ts';
-import { PRIORITIES, type Priority } from '../job/priority.ts';
+import type { Priority } from '../job/priority.ts';
 import type { Msg, Subscription } from '../nats/client.ts';
-import { type Delivery, deliveryOf, pullSubject } from '../nats/wire.ts';
-import { Wakeup } from '../system/async.ts';
+import { bytesOf, type Delivery, deliveryOf, pullSubject, statusOf } from '../nats/wire.ts';
+import { endsWithin, Wakeup } from '../system/async.ts';
 
-/** A pull is lost when its consumer's leader changes. */
-const UNANSWERED_MS = 500;
+/** A pull is lost when its consumer's leader changes. It counts as lost this long after the broker has answered a later ping. */
+const LOST_AFTER_MS = 500;
 /** Between very short jobs, a priority that was just empty is not asked again unless the bell has rung. */
 const EMPTY_FOR_MS = 20;
+/** Well under what the broker holds for one client. */
+const PULL_BYTES = 8 * 1024 * 1024;
 
 interface Pull {
   inbox: string;
   left: number;
   sentAt: number;
-  answered: boolean;
+  /** 0 when it got all that it asked for. Undefined while it is open. */
+  status?: number;
 }
 
-/** Takes jobs for free slots only, highest priority first. No pull stays open, so no job is ever prefetched. */
+/** Takes jobs for free slots only. No pull stays open, so no job is prefetched, and none is abandoned with a job on its way. */
 export class Puller {
   private readonly source: string;
   private readonly emptyUntil = new Map<Priority, number>();
   private readonly ended = new Wakeup();
-  private inbox = '';
-  private subscription: Subscription | undefined;
+  private readonly inbox: string;
+  private readonly subscription: Subscription;
   private pull: Pull | undefined;
   private pulls = 0;
+  /** The broker's own limits on one pull. */
+  private most = { jobs: Infinity, bytes: Infinity };
   /** How often the bell has rung. */
   rings = 0;
   private readonly broker: Broker;
@@ -34,55 +39,61 @@ export class Puller {
     this.broker = broker;
     this.onJob = onJob;
     this.source = broker.names.tierStream(stream);
+    this.inbox = broker.newInbox();
+    this.subscription = broker.nc.subscribe(`${this.inbox}.*`, {
+      callback: (error, message) => (error ? undefined : this.receive(message)),
+    });
+    broker.on('down', () => this.ended.wake());
   }
 
-  /** There are new jobs. */
+  /** There are new jobs, or it is not known that there are none. */
   rang(): void {
     this.rings++;
-    this.emptyUntil.clear();
+    if (this.emptyUntil.size > 0) this.emptyUntil.clear();
   }
 
-  /** Returns how many jobs it passed to `onJob`, or undefined when the broker did not answer. */
-  async take(slots: number): Promise<number | undefined> {
-    for (const priority of PRIORITIES) {
-      if (performance.now() < (this.emptyUntil.get(priority) ?? 0)) continue;
-      const { rings } = this;
-      const pull = await this.pullFrom(priority, slots);
-      if (!pull.answered) return undefined;
-      if (pull.left > 0 && rings === this.rings) this.emptyUntil.set(priority, pull.sentAt + EMPTY_FOR_MS);
-      if (pull.left < slots) return slots - pull.left;
-    }
-    return 0;
+  wasJustEmpty(priority: Priority): boolean {
+    return performance.now() < (this.emptyUntil.get(priority) ?? 0);
   }
 
-  /** Withdraws any open pull. Jobs already on their way still arrive. */
-  async close(): Promise<void> {
-    const { subscription } = this;
-    this.subscription = undefined;
-    if (this.broker.connected) await subscription?.drain().catch(() => {});
-    else subscription?.unsubscribe();
-  }
-
-  private async pullFrom(priority: Priority, slots: number): Promise<Pull> {
-    if (!this.subscription) {
-      this.inbox = this.broker.newInbox();
-      this.subscription = this.broker.nc.subscribe(`${this.inbox}.*`, {
-        callback: (error, message) => (error ? undefined : this.receive(message)),
-      });
-    }
-    const pull = (this.pull = {
-      inbox: `${this.inbox}.${++this.pulls}`,
-      left: slots,
-      sentAt: performance.now(),
-      answered: false,
-    });
-    this.broker.nc.publish(pullSubject(this.source, priority), `{"batch":${slots},"no_wait":true}`, {
+  /** Returns how many jobs it passed to `onJob`, or undefined when it is not known whether there are any. */
+  async take(priority: Priority, slots: number): Promise<number | undefined> {
+    const { rings, broker } = this;
+    const batch = Math.min(slots, this.most.jobs);
+    const bytes = Math.min(Math.max(PULL_BYTES, broker.maxPayload * 2), this.most.bytes);
+    const pull: Pull = (this.pull = { inbox: `${this.inbox}.${++this.pulls}`, left: batch, sentAt: performance.now() });
+    broker.nc.publish(pullSubject(this.source, priority), `{"batch":${batch},"max_bytes":${bytes},"no_wait":true}`, {
       reply: pull.inbox,
     });
-    await this.ended.waitAtMost(UNANSWERED_MS);
-    if (!pull.answered) await this.close();
+    await this.ended.waitAtMost(LOST_AFTER_MS);
+    if (pull.status === undefined && broker.connected) await this.awaitLateAnswer(pull);
     this.pull = undefined;
-    return pull;
+    if (pull.status === 409 && pull.left === batch) return (await this.learnLimits(priority)) ? undefined : 0;
+    if (pull.status && pull.status !== 409 && rings === this.rings)
+      this.emptyUntil.set(priority, pull.sentAt + EMPTY_FOR_MS);
+    return pull.status === undefined && pull.left === batch ? undefined : batch - pull.left;
+  }
+
+  /** Jobs that are already on their way still arrive. */
+  async close(): Promise<void> {
+    if (this.broker.connected) await endsWithin(this.subscription.drain(), 3000);
+    this.subscription.unsubscribe();
+  }
+
+  /** A broker that is stalled or far away is waited for. */
+  private async awaitLateAnswer(pull: Pull): Promise<void> {
+    // A ping fails only when the connection drops, which ends the pull too.
+    await Promise.race([this.broker.nc.flush().catch(() => {}), this.ended.wait()]);
+    if (pull.status === undefined && this.broker.connected) await this.ended.waitAtMost(LOST_AFTER_MS);
+  }
+
+  /** Whether they have changed. A refusal says why only in words, and the consumer has the numbers. */
+  private async learnLimits(priority: Priority): Promise<boolean> {
+    // The next refusal asks again.
+    const info = await this.broker.jsm.consumers.info(this.source, priority).catch(() => undefined);
+    const { most } = this;
+    if (info) this.most = { jobs: info.config.max_batch || Infinity, bytes: info.config.max_bytes || Infinity };
+    return this.most.jobs !== most.jobs || this.most.bytes !== most.bytes;
   }
 
   private receive(message: Msg): void {
@@ -90,7 +101,7 @@ export class Puller {
     const { reply } = message;
     if (reply) this.onJob(deliveryOf(message, reply), pull?.sentAt ?? -Infinity);
     if (!pull || (reply ? --pull.left > 0 : message.subject !== pull.inbox)) return;
-    pull.answered = true;
+    pull.status = reply ? 0 : statusOf(bytesOf(message).header);
     this.ended.wake();
   }
 }

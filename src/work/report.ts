@@ -13,13 +13,26 @@ export function eventOf(
   if (outcome.kind !== 'done' && outcome.kind !== 'retry') return undefined;
   const { attempt, host, waitedMs, ranMs } = timing;
   const detail = outcome.kind === 'retry' ? outcome.failure.detail : undefined;
-  return { id, ticket, stream, priority, outcome: outcome.kind, attempt, host, waitedMs, ranMs, detail };
+  return {
+    id,
+    ticket,
+    stream,
+    priority,
+    outcome: outcome.kind,
+    attempt,
+    host,
+    waitedMs,
+    ranMs,
+    detail,
+    result: outcome.kind === 'done' ? outcome.result : undefined,
+  };
 }
 
 export function logOutcome(log: Log, { id }: JobRef, outcome: Outcome | undefined, { ranMs }: Timing): void {
   const facts = { job: id };
   switch (outcome?.kind) {
     case 'done':
+      if (outcome.detail) log.warn(facts, `${id}: ${outcome.detail}`);
       return log.info(facts, `Done with ${id} in ${duration(ranMs / 1000)}.`);
     case 'retry':
       return log.warn(facts, `${id} will be retried in ${duration(outcome.delayMs / 1000)}. ${outcome.failure.detail}`);

@@ -1,5 +1,6 @@
-import type { JobRef } from '../records/claims.ts';
 import type { Priority } from '../job/priority.ts';
+import { asFraction } from '../job/record.ts';
+import type { JobRef } from '../records/claims.ts';
 
 /** A delivered job, without its bytes. */
 export interface Held {
@@ -21,6 +22,8 @@ export interface SlotMemory {
   words: Int32Array;
   doubles: Float64Array;
   texts: Uint8Array;
+  /** Each slot's progress. Negative while its job has told none. */
+  progress: Float32Array;
   /** One word, on which the keeper dozes while there is no job. */
   keeper: Int32Array;
 }
@@ -45,6 +48,7 @@ export class SlotTable {
       words: new Int32Array(new SharedArrayBuffer(slots * 2 * Int32Array.BYTES_PER_ELEMENT)),
       doubles: new Float64Array(new SharedArrayBuffer(slots * 2 * Float64Array.BYTES_PER_ELEMENT)),
       texts: new Uint8Array(new SharedArrayBuffer(slots * TEXT_BYTES)),
+      progress: new Float32Array(new SharedArrayBuffer(slots * Float32Array.BYTES_PER_ELEMENT)).fill(-1),
       keeper: new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT)),
     });
   }
@@ -76,6 +80,15 @@ export class SlotTable {
     const seq = doubles[2 * slot + DOUBLE.seq] ?? 0;
     const job = { stream, seq, time, id: id.join(' '), ticket, priority: priority as Priority, earlierAttempts: 0 };
     return { job, reply, startedAt: doubles[2 * slot + DOUBLE.startedAt] ?? 0 };
+  }
+
+  setProgress(slot: number, fraction: number | undefined): void {
+    this.memory.progress[slot] = fraction ?? -1;
+  }
+
+  progressOf(slot: number): number | undefined {
+    const fraction = this.memory.progress[slot] ?? -1;
+    return fraction < 0 ? undefined : asFraction(fraction);
   }
 
   /** Ends `untilRoused`, in any thread. */

@@ -1,26 +1,28 @@
-import { hostname } from 'node:os';
 import type { Broker } from '../farm/broker.ts';
-import { refOf } from '../records/claims.ts';
-import { deliveriesOf, type Delivery } from '../nats/wire.ts';
 import { messageOf } from '../job/errors.ts';
 import { expiryReport } from '../job/failure.ts';
 import type { Log } from '../job/log.ts';
 import { acceptedMillisOf } from '../job/message.ts';
+import { deliveriesOf, type Delivery } from '../nats/wire.ts';
+import { refOf } from '../records/claims.ts';
 import { duration, printable } from '../text/text.ts';
-import { Wakeup } from '../system/async.ts';
-import type { NodeHealth } from './backoff.ts';
-import { HandlerCall, type Thrown } from './call.ts';
+import { HandlerCall } from './call.ts';
 import type { Completions } from './completions.ts';
 import type { FirstRuns } from './first-runs.ts';
+import type { NodeHealth } from './health.ts';
 import { CannotStartError, CommandExit, PermanentError, RunningJob } from './job.ts';
 import type { Keeper } from './keeper-client.ts';
-import { failedAttempt, type Outcome, timeoutDetail, type Timing } from './outcome.ts';
+import type { Hold } from './keeper-protocol.ts';
+import type { Offers } from './offers.ts';
+import { doneWith, failedAttempt, type Outcome, timeoutDetail, type Timing } from './outcome.ts';
 import type { Pinning } from './pinning.ts';
+import type { Pool } from './pool.ts';
 import { eventOf, logOutcome } from './report.ts';
 import type { Held, SlotTable } from './slot-table.ts';
 
 /** This soon after its pull, a job cannot have lost its lease. */
 const QUICK_MS = 250;
+const FIRST = { attempt: 1, failedOn: [] };
 
 export interface SlotParts {
   broker: Broker;
@@ -30,13 +32,18 @@ export interface SlotParts {
   keeper: Keeper;
   completions: Completions;
   health: NodeHealth;
+  pool: Pool;
+  offers: Offers;
+  host: string;
+  /** Resolves when the worker takes no more jobs. */
+  stopping: Promise<unknown>;
   log: Log | undefined;
   handler: (job: RunningJob) => unknown;
+  /** Benches this machine if its pool shows that it should be. */
+  checkHealth(): Promise<void>;
   /** A job will be due again after this long. */
   onRetry(delayMs: number): void;
 }
-
-const host = hostname();
 
 /**
  * One place where a job can run. A first delivery starts at once, and if it succeeds quickly it is simply acked.
@@ -45,13 +52,16 @@ const host = hostname();
 export class Slot {
   private running: { call: HandlerCall; reply: string } | undefined;
   private handingBack = false;
-  private readonly handedBack = new Wakeup();
   private readonly parts: SlotParts;
   private readonly index: number;
 
   constructor(parts: SlotParts, index: number) {
     this.parts = parts;
     this.index = index;
+  }
+
+  get job(): RunningJob | undefined {
+    return this.running?.call.job;
   }
 
   /** Stops the job because it was cancelled or is another worker's now. */
@@ -62,12 +72,11 @@ export class Slot {
   handBack(): void {
     this.handingBack = true;
     this.running?.call.stop('handed-back');
-    this.handedBack.wake();
   }
 
   /** Takes a delivery through to its ack, its retry or its report. Never throws. */
   async run(delivery: Delivery, pulledAt: number): Promise<void> {
-    const { pinning, table, keeper, broker } = this.parts;
+    const { pinning, table, keeper, broker, host } = this.parts;
     const slot = this.index;
     const held = { job: refOf(pinning.stream, delivery), reply: delivery.reply, startedAt: broker.now() };
     const seemsFirst = deliveriesOf(delivery) === 1 && held.job.earlierAttempts === 0;
@@ -76,14 +85,15 @@ export class Slot {
     const isFirstRun = await (seemsFirst && this.parts.firstRuns.isFirst(held.job, delivery.consumerSeq));
     const isFirst = isFirstRun && performance.now() - pulledAt < QUICK_MS;
     if (seemsFirst && !isFirst) table.withdraw(slot);
-    const attempt = isFirst ? 1 : (await keeper.ask({ kind: 'acquire', slot, held }))?.attempt;
-    if (attempt === undefined) return;
+    const hold = isFirst ? FIRST : await this.acquire(held);
+    if (!hold) return;
+    const { attempt } = hold;
 
     const startedAt = broker.now();
     const waitedMs = Math.max(0, startedAt - acceptedMillisOf(held.job.ticket));
     const unrun = this.outcomeWithoutRun(waitedMs);
-    const call = unrun ? undefined : this.call(new RunningJob(held.job, delivery, attempt, slot), held);
-    const thrown = await call?.result;
+    const call = unrun ? undefined : this.call(new RunningJob(held.job, delivery, attempt, slot, table), held);
+    const result = await call?.result;
     this.running = undefined;
     const timing = {
       attempt,
@@ -91,7 +101,20 @@ export class Slot {
       waitedMs: attempt === 1 ? waitedMs : undefined,
       ranMs: Math.max(0, broker.now() - startedAt),
     };
-    const outcome = call ? this.outcomeOf(call.job, held, thrown, timing) : unrun;
+    if (call) call.job.isOver = true;
+    table.setProgress(slot, undefined);
+    let outcome = unrun;
+    if (call && result && 'returned' in result && !call.job.stoppedBy) {
+      this.parts.health.succeeded();
+      outcome = doneWith(result.returned);
+    } else if (call)
+      outcome = await this.failureOf(
+        call.job,
+        result && 'error' in result ? result.error : undefined,
+        timing,
+        hold.failedOn,
+      );
+    if (outcome && call?.job.hasOutput) outcome.output = call.job.output.text('stdout', 'stderr');
 
     const isUnknownToKeeper = isFirst && table.withdraw(slot);
     const isQuick =
@@ -99,7 +122,16 @@ export class Slot {
     const wasOurs = isQuick || (await keeper.ask({ kind: 'settle', slot, held, outcome })) !== undefined;
     this.report(held, wasOurs ? outcome : undefined, timing, isQuick);
     // A handler that ignores its signal keeps its slot, for as long as the worker takes jobs.
-    if (call?.job.stoppedBy && !this.handingBack) await Promise.race([call.ended, this.handedBack.wait()]);
+    if (call?.job.stoppedBy) await Promise.race([call.ended, this.parts.stopping]);
+  }
+
+  private async acquire(held: Held): Promise<Hold> {
+    const { keeper, pool, offers, health } = this.parts;
+    // Only a machine that has failed a job can be one to avoid.
+    if (health.counts.failed > 0) await pool.refresh();
+    const hold = await keeper.ask({ kind: 'acquire', slot: this.index, held, otherHosts: pool.otherHosts() });
+    if (hold?.isOffered) offers.make({ job: held.job, reply: held.reply, failedOn: hold.failedOn });
+    return hold?.isOffered ? undefined : hold;
   }
 
   private outcomeWithoutRun(waitedMs: number): Outcome | undefined {
@@ -119,33 +151,54 @@ export class Slot {
   }
 
   /** Undefined when the job is no longer ours to report on. */
-  private outcomeOf(job: RunningJob, held: Held, thrown: Thrown, timing: Timing): Outcome | undefined {
-    const { health, pinning, log } = this.parts;
+  private async failureOf(
+    job: RunningJob,
+    error: unknown,
+    timing: Timing,
+    failedOn: string[],
+  ): Promise<Outcome | undefined> {
+    const { health, pinning, log, pool, host } = this.parts;
     if (job.stoppedBy === 'lost') return undefined;
     // A render that is told to stop may well exit with 0, half done.
     if (job.stoppedBy === 'handed-back') return { kind: 'unstarted' };
-    if (!thrown && !job.stoppedBy) {
-      health.succeeded();
-      return { kind: 'done' };
-    }
-    const error = thrown?.error;
     const exit = error instanceof Error && error.cause instanceof CommandExit ? error.cause.facts : {};
     const detail = job.stoppedBy ? timeoutDetail(pinning.settings) : printable(messageOf(error), 500);
-    const failure = { ...timing, ...exit, detail };
-    const isPermanent = error instanceof PermanentError && !job.stoppedBy;
-    if (isPermanent) return { kind: 'dead', failure, report: { ...failure, reason: 'failed' } };
+    const failure = {
+      ...timing,
+      ...exit,
+      detail,
+      stdout: job.output.text('stdout'),
+      stderr: job.output.text('stderr'),
+    };
+    if (error instanceof PermanentError && !job.stoppedBy) {
+      health.counts.failed++;
+      return { kind: 'dead', failure, report: { ...failure, reason: 'failed' } };
+    }
 
-    const cannotStart = error instanceof CannotStartError;
-    const restMs = cannotStart ? health.rest() : health.failed(held.job.ticket, timing.ranMs);
+    const [cannotStart, wasFailing] = [error instanceof CannotStartError, health.isFailing];
+    const restMs = cannotStart
+      ? health.rest()
+      : health.failed(
+          job.ticket,
+          timing.ranMs,
+          detail,
+          failedOn.some((other) => other !== host),
+        );
     if (restMs) log?.warn({}, `This machine keeps failing, and takes no job for ${duration(restMs / 1000)}. ${detail}`);
-    return cannotStart ? { kind: 'unstarted' } : failedAttempt(failure, job.attempt, pinning.settings);
+    if (cannotStart) return { kind: 'unstarted' };
+    const outcome = failedAttempt(failure, job.attempt, pinning.settings);
+    const mayBeSpared = outcome.kind === 'dead' && wasFailing && pinning.settings.attempts > 1;
+    if (health.isSuspect || mayBeSpared) await this.parts.checkHealth();
+    // A machine that keeps failing does not have the last word on a job that another could still try.
+    const isFree = (health.sick !== undefined || mayBeSpared) && pool.hasHostBeside([...failedOn, host]);
+    return isFree ? { kind: 'retry', failure, delayMs: 0, isFree } : outcome;
   }
 
   private report(held: Held, outcome: Outcome | undefined, timing: Timing, needsAck: boolean): void {
     const { broker, completions, log } = this.parts;
     const { job } = held;
     const event = outcome && eventOf(job, outcome, timing);
-    if (event && needsAck) completions.add(held, event);
+    if (event && outcome && needsAck) completions.add(held, event, outcome);
     else if (event) broker.announceOutcome(event);
     if (outcome?.kind === 'retry') this.parts.onRetry(outcome.delayMs);
     if (log) logOutcome(log, job, outcome, timing);

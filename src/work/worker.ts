@@ -1,22 +1,28 @@
+import { once } from 'node:events';
+import { hostname } from 'node:os';
 import { type Broker, connectBroker } from '../farm/broker.ts';
-import { explained } from '../nats/errors.ts';
 import { repeat } from '../farm/repeat.ts';
-import { BROKER_OPTIONS, type BrokerOptions, withEnvironment } from '../nats/options.ts';
 import { UsageError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import { NAME_PATTERN } from '../job/names.ts';
+import { nuid } from '../nats/client.ts';
+import { explained } from '../nats/errors.ts';
+import { BROKER_OPTIONS, type BrokerOptions, withEnvironment } from '../nats/options.ts';
+import type { Rules } from '../rules/decide.ts';
+import { sleep } from '../system/async.ts';
 import { checkOptionNames } from '../text/suggest.ts';
 import { quote } from '../text/text.ts';
-import type { Rules } from '../rules/decide.ts';
 import { Completions } from './completions.ts';
-import { NodeHealth } from './backoff.ts';
 import { Crew } from './crew.ts';
 import { FirstRuns } from './first-runs.ts';
+import { NodeHealth } from './health.ts';
 import type { Handler, RunningJob } from './job.ts';
 import { Keeper } from './keeper-client.ts';
+import { Offers } from './offers.ts';
 import { Pinning } from './pinning.ts';
-import { Slot } from './slot.ts';
+import { Pool } from './pool.ts';
 import { SlotTable } from './slot-table.ts';
+import { Slot } from './slot.ts';
 
 export const MAX_CONCURRENCY = 1024;
 
@@ -28,6 +34,8 @@ export interface WorkerOptions extends BrokerOptions {
   has?: Record<string, number>;
   /** Jobs at once. Default: 1. */
   concurrency?: number;
+  /** This machine's name. Default: its hostname. */
+  host?: string;
   /** A pino logger, or anything with its `info`, `warn` and `error`. Default: no log. */
   log?: Log;
 }
@@ -41,6 +49,10 @@ export interface Worker {
 
 type Options = Omit<WorkerOptions, 'handler'> & { handler: (job: RunningJob, rules: Rules) => unknown };
 
+/** How long a stopping worker, whose jobs have ended, waits for an absent broker to take their ends. */
+const LAST_WORDS_WITHIN_MS = 5000;
+const POOL_KNOWN_FOR_MS = 10_000;
+
 const NO_LOG: Log = { info() {}, warn() {}, error() {} };
 
 class PinnedWorker implements Worker {
@@ -51,6 +63,10 @@ class PinnedWorker implements Worker {
   private readonly completions: Completions;
   private readonly stopping = new AbortController();
   private readonly log: Log;
+  private readonly health = new NodeHealth();
+  private readonly pool: Pool;
+  private readonly offers: Offers;
+  private wasDropped = false;
   private failure: Error | undefined;
   private readonly broker: Broker;
   private readonly pinning: Pinning;
@@ -58,7 +74,14 @@ class PinnedWorker implements Worker {
   constructor(broker: Broker, pinning: Pinning, options: Options) {
     this.broker = broker;
     this.pinning = pinning;
-    const { stream, concurrency = 1, log } = options;
+    const { stream, concurrency = 1, log, host = hostname() } = options;
+    const { signal } = this.stopping;
+    this.pool = new Pool(broker, stream, host);
+    const leaseMs = (): number => pinning.settings.leaseMs;
+    this.offers = new Offers(
+      { broker, stream, host, pool: this.pool, leaseMs, onOffer: () => this.crew.look() },
+      signal,
+    );
     const table = SlotTable.withSlots(concurrency);
     this.log = log ?? NO_LOG;
     this.completions = new Completions(broker, stream);
@@ -66,6 +89,8 @@ class PinnedWorker implements Worker {
       {
         options: withEnvironment(options),
         stream,
+        host,
+        workerId: nuid.next(),
         settings: pinning.settings,
         slots: table.memory,
         clockOffsetMs: broker.clockOffsetMs,
@@ -80,13 +105,21 @@ class PinnedWorker implements Worker {
       log,
       keeper: this.keeper,
       completions: this.completions,
-      health: new NodeHealth(),
+      host,
+      health: this.health,
+      pool: this.pool,
+      offers: this.offers,
+      stopping: once(signal, 'abort'),
+      checkHealth: () => this.checkHealth(),
       handler: (job: RunningJob) => options.handler(job, pinning.rules),
-      onRetry: (delayMs: number) => void setTimeout(() => this.crew.look(), delayMs + 15).unref(),
+      onRetry: (delayMs: number) =>
+        void setTimeout(
+          () => broker.ring(broker.names.tierStream(stream)),
+          Math.min(delayMs + 15, 2 ** 31 - 1),
+        ).unref(),
     };
     this.slots = Array.from({ length: concurrency }, (_, index) => new Slot(parts, index));
     this.crew = new Crew(parts, this.slots);
-    broker.listen(broker.names.bell(broker.names.tierStream(stream)), this.stopping.signal, () => this.crew.look());
     broker.on('up', () => this.crew.look());
     broker.on('refused', (error) => this.fail(error));
     this.closed = this.run();
@@ -97,12 +130,35 @@ class PinnedWorker implements Worker {
     this.updateKeeper();
     if (handBack) {
       for (const slot of this.slots) slot.handBack();
-      this.keeper.tell({ kind: 'hurry' });
-      this.completions.giveUp();
+      this.hurry();
     }
     this.crew.look();
     // A failure is reported through `closed`.
     await this.closed.catch(() => {});
+  }
+
+  private hurry(): void {
+    this.keeper.tell({ kind: 'hurry' });
+    this.completions.giveUp();
+  }
+
+  /** A stopping worker that has nothing left to render does not wait out an outage. Its jobs then run again. */
+  private async hurryThroughAnOutage(ended: AbortSignal): Promise<void> {
+    for (let lastUseAt = performance.now(); !ended.aborted; await sleep(100, ended)) {
+      if (this.broker.connected || this.slots.some(({ job }) => job)) lastUseAt = performance.now();
+      if (performance.now() - lastUseAt > LAST_WORDS_WITHIN_MS) return this.hurry();
+    }
+  }
+
+  private async checkHealth(freshMs?: number): Promise<void> {
+    const { health, pool } = this;
+    const wasSick = health.sick !== undefined;
+    await pool.refresh(freshMs);
+    health.compare(pool.othersDoneMsAgo());
+    if (health.sick && !wasSick)
+      this.log.error({}, `This machine is benched: it fails jobs while others finish theirs. ${health.sick}`);
+    const doneMsAgo = health.doneAt === undefined ? undefined : Math.round(performance.now() - health.doneAt);
+    this.keeper.tell({ kind: 'health', health: { ...health.counts, doneMsAgo, sick: health.sick } });
   }
 
   private fail(error: Error): void {
@@ -122,8 +178,11 @@ class PinnedWorker implements Worker {
       this.failure ??= error;
       void this.close();
     });
+    const ended = new AbortController();
+    void once(signal, 'abort').then(() => this.hurryThroughAnOutage(ended.signal));
     await this.crew.run(signal);
-    await Promise.all([this.completions.flush(), following]);
+    await Promise.all([this.completions.flush(), this.offers.withdraw(), following]);
+    ended.abort();
     await Promise.all([this.keeper.stop(), this.broker.close()]);
     if (this.failure) throw this.failure;
   }
@@ -143,6 +202,14 @@ class PinnedWorker implements Worker {
     const { clockOffsetMs } = this.broker;
     await this.pinning.refresh();
     if (this.pinning.settings !== settings || this.broker.clockOffsetMs !== clockOffsetMs) this.updateKeeper();
+    await this.checkHealth(this.health.isSuspect ? 0 : POOL_KNOWN_FOR_MS);
+    const { isDropped, stream } = this.pinning;
+    if (isDropped && !this.wasDropped)
+      this.log.warn(
+        {},
+        `${stream} is no longer in routes.yaml. This worker finishes the jobs that it still has, and will get no new ones.`,
+      );
+    this.wasDropped = isDropped;
     if (this.pinning.shortfall && this.pinning.shortfall !== shortfall)
       this.log.error({}, `Taking no jobs. ${this.pinning.shortfall}`);
   }
@@ -154,6 +221,8 @@ export async function startWorker(options: Options): Promise<Worker> {
   if (!Number.isInteger(concurrency) || concurrency < 1 || concurrency > MAX_CONCURRENCY) {
     throw new UsageError(`concurrency is a whole number from 1 to ${MAX_CONCURRENCY}.`);
   }
+  if (options.host !== undefined && !/^[^\s\p{C}]{1,200}$/u.test(options.host))
+    throw new UsageError('A host is one word, of up to 200 characters.');
   const broker = await connectBroker(options, { pool: stream });
   const pinning = await Pinning.to(broker, stream, has).catch(async (error: unknown) => {
     await broker.close();
@@ -166,7 +235,7 @@ export async function startWorker(options: Options): Promise<Worker> {
 
 /** Starts a worker that serves one stream. It resolves once the worker is taking jobs. */
 export async function createWorker(options: WorkerOptions): Promise<Worker> {
-  checkOptionNames(options, ['stream', 'handler', 'has', 'concurrency', 'log', ...BROKER_OPTIONS]);
+  checkOptionNames(options, ['stream', 'handler', 'has', 'concurrency', 'host', 'log', ...BROKER_OPTIONS]);
   if (typeof options.stream !== 'string') throw new UsageError('createWorker needs the name of a stream.');
   if (typeof options.handler !== 'function') throw new UsageError('createWorker needs a handler function.');
   return startWorker({ ...options, handler: (job) => options.handler(job) });

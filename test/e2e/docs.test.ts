@@ -1,7 +1,8 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
-import { DEAD, type TestFarm } from '../support/farm.ts';
+import { saveScene } from '../support/blender.ts';
+import { DEAD, SHIPPED_ROUTES, type TestFarm } from '../support/farm.ts';
 import { runningFarm } from '../support/fixture.ts';
 import { CLI, Process, run } from '../support/process.ts';
 import { check } from '../support/rules.ts';
@@ -64,11 +65,42 @@ test.skipIf(!tool('ffmpeg'))('the ffmpeg worker makes a thumbnail', async () => 
   const { farm } = await runningFarm();
   const project = asProject(farm);
   await run('ffmpeg', ['-f', 'lavfi', '-i', 'testsrc=duration=1', 'my clip.avi'], project);
-  farm.own(new Process('sh', ['-c', `exec ${blocks('sh worker')[0][1]}`], project));
+  farm.own(new Process('sh', ['-c', `exec ${blocks('sh ffmpeg')[0][1]}`], project));
   expect(
     (await farm.cli(['submit', '--wait'], '{"tier":"cpu","input":"my clip.avi","width":64,"output":"thumb.png"}')).code,
   ).toBe(0);
   expect(readFileSync(farm.path('thumb.png')).readUInt32BE(16)).toBe(64);
+});
+
+test.skipIf(!tool('ffmpeg'))('ffmpeg does not read its job as key presses', async () => {
+  const { farm } = await runningFarm();
+  const project = asProject(farm);
+  farm.spawn(
+    ...'work render-thumbnails -- ffmpeg -v error -re -f lavfi -i testsrc=d=3:s=32x32:r=10 out%d.png'.split(' '),
+  );
+  await farm.cli(['submit', '--wait'], '{"q":1,"tier":"cpu"}');
+  expect(readdirSync(project.cwd).filter((file) => file.endsWith('.png'))).toHaveLength(30);
+});
+
+test.skipIf(!tool('blender'))('the Blender worker gives an image, or says why not', { timeout: 180_000 }, async () => {
+  const { farm } = await runningFarm({
+    routes: SHIPPED_ROUTES.replace('  render-print:\n', '  render-print:\n    attempts: 1\n'),
+  });
+  const project = asProject(farm);
+  await saveScene(farm.path('a.blend'));
+  farm.own(new Process('sh', ['-c', `exec ${blocks('sh blender')[0][1]}`], project));
+  const render = async (scene: string, output: string) =>
+    (
+      await farm.cli(
+        ['submit', '--wait', '--json'],
+        `{"id":"a","tier":"gpu","scene":"${scene}","frame":3.0,"output":"${output}"}`,
+      )
+    ).json;
+  expect(await render('a.blend', farm.path('out/a.'))).toMatchObject({ outcome: 'done' });
+  expect(readFileSync(farm.path('out/a.0003.png')).readUInt32BE(16)).toBe(16);
+  expect((await render('a.blend', '/proc/none/a.')).outcome).toBe('attempts-exhausted');
+  expect((await render('gone.blend', farm.path('b.'))).outcome).toBe('attempts-exhausted');
+  expect((await farm.cli(['dlq', 'show', 'a'])).stdout).toMatch(/Error: Cannot read file/);
 });
 
 test.each(PAGES)('the links in %s lead somewhere', (page) => {

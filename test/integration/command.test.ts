@@ -12,7 +12,9 @@ test("the command gets the job's bytes, facts and values, and none of the worker
   const template = ['{scene}', '--frame={shot.frames.1}', '{seed}', '{priority}', '{{scene}}', '${HOME}'];
   const env = { NATS_URL: farm.url, NATS_TOKEN: 'secret' };
   const worker = farm.own(
-    new Process(process.execPath, [CLI, 'work', 'pool', '--', 'node', '-e', REPORT, '--', ...template], { env }),
+    new Process(process.execPath, [CLI, 'work', 'pool', '--stdin', '--', 'node', '-e', REPORT, '--', ...template], {
+      env,
+    }),
   );
   const body =
     '{"id":"a b", "scene":"my $(scene); {seed}.blend", "shot":{"frames":[0,-5]}, "seed":9223372036854775807}';
@@ -69,10 +71,10 @@ test('a job that prints is finished although nobody reads the output any more, a
 
 test('a command can open its input and output by name, and all that it prints is passed on', async () => {
   const { farm } = await poolFarm();
-  const worker = await shellWorker(farm, 'cat /dev/stdin > /dev/stderr; seq 100000 > /dev/stdout; exit 65');
+  const worker = await shellWorker(farm, 'cat /dev/stdin > /dev/stderr; seq 100000 > /dev/stdout; exit 65', '--stdin');
   await farm.publish('{"id":"é"}');
   await farm.holds(1, DEAD);
-  expect((await farm.cli(['dlq', 'show', 'é', '--json'])).json.stderr).toBe('{"id":"é"}');
+  expect((await farm.cli(['dlq', 'show', 'é', '--json'])).json.stderr).toBe('{"id":"é"}\n');
   await expect
     .poll(() => worker.stdout.split('\n').map(Number).slice(0, -1))
     .toEqual(Array.from({ length: 100_000 }, (_, index) => index + 1));

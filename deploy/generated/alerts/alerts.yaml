@@ -38,6 +38,15 @@ groups:
           summary: Broker storage is nearly full. When it is, new jobs are refused.
           description: Raise the limit, lower history_size, or purge dead letters.
           runbook: docs/runbook.md#storage
+      - alert: RenderRouterSickWorker
+        expr: max by (job, stream, alarm) (render_router_alarm{alarm="sick-worker"}) == 1
+        keep_firing_for: 20s
+        labels:
+          severity: warning
+        annotations:
+          summary: A host of {{ $labels.stream }} fails one job after another, while others finish theirs.
+          description: Read that worker's log, and mend the machine. It is tried again now and then.
+          runbook: docs/runbook.md#sick-worker
       - alert: RenderRouterOldest
         expr: max by (job, stream, alarm) (render_router_alarm{alarm="oldest"}) == 1
         keep_firing_for: 20s

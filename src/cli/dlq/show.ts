@@ -6,7 +6,7 @@ import { answer } from '../output.ts';
 import { withBroker } from '../with-broker.ts';
 
 function letterText(letter: WholeLetter, body: string): string {
-  const { id, reason, detail, host, attempts, exitCode, signal, stderr, history, headers, rawHeaders } = letter;
+  const { id, reason, detail, host, attempts, exitCode, signal, stdout, stderr, history, headers, rawHeaders } = letter;
   const facts = Object.entries({ host, attempts, 'exit code': exitCode, signal }).flatMap(([name, value]) =>
     value === undefined ? [] : `${name}: ${value}`,
   );
@@ -16,6 +16,7 @@ function letterText(letter: WholeLetter, body: string): string {
     `${id} is dead (${reason}): ${detail}`,
     ...facts.map((fact) => `  ${fact}`),
     ...section('History', history),
+    ...section('End of stdout', stdout?.trimEnd().split('\n') ?? []),
     ...section('End of stderr', stderr?.trimEnd().split('\n') ?? []),
     ...section(
       'Headers',

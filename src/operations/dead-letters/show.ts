@@ -11,6 +11,7 @@ export interface WholeLetter extends Letter {
   attempts: number | undefined;
   exitCode: number | undefined;
   signal: string | undefined;
+  stdout: string | undefined;
   stderr: string | undefined;
   history: string[];
   headers: Record<string, string>;
@@ -26,6 +27,7 @@ const acceptedAt = (ticket: string): string => new Date(acceptedMillisOf(ticket)
 async function wholeLetter(broker: Broker, message: StoredMessage, recorded: string[]): Promise<WholeLetter> {
   const header = (name: string): string | undefined => headerValue(message.header, name);
   const number = (name: string): number | undefined => (header(name) === undefined ? undefined : Number(header(name)));
+  const text = (name: string): string | undefined => (JSON.parse(header(name) ?? 'null') as string | null) ?? undefined;
   const letter = letterOf(message);
   const job = await jobInLetter(broker, message);
   const attempts = JSON.parse(header(HEADER.history) ?? '[]') as string[];
@@ -35,7 +37,8 @@ async function wholeLetter(broker: Broker, message: StoredMessage, recorded: str
     attempts: number(HEADER.attempts),
     exitCode: number(HEADER.exitCode),
     signal: header(HEADER.signal),
-    stderr: (JSON.parse(header(HEADER.stderr) ?? 'null') as string | null) ?? undefined,
+    stdout: text(HEADER.stdout),
+    stderr: text(HEADER.stderr),
     history: [
       letter.route ? `${accepted}, route "${letter.route}"` : accepted,
       ...new Set([...recorded, ...attempts]),
