@@ -1,10 +1,11 @@
 import { loadFarm } from '../config/load.ts';
 import { checkedHeaderLine, headerBlock } from '../job/headers.ts';
 import { Refusal } from '../job/reasons.ts';
-import { decodeText } from '../text/text.ts';
 import { describeFact, Rules } from '../rules/decide.ts';
 import { routesTried } from '../rules/explain.ts';
 import { splitJobs } from '../submit/batch-file.ts';
+import { isJson } from '../text/json-text.ts';
+import { decodeText } from '../text/text.ts';
 import { readInput } from './input.ts';
 import { localCommand, pairs, routesOption } from './options.ts';
 import { answer, warn } from './output.ts';
@@ -18,7 +19,13 @@ export const command = localCommand('explain', 'show where a job would go, and w
     const header = headerBlock((options.header ?? []).map(([name, value]) => checkedHeaderLine(name, value)).join(''));
     const body = await readInput(file ?? '-');
     const decision = new Rules(farm).decide({ header, body });
-    if (decision.outcome instanceof Refusal && splitJobs(decodeText(body) ?? '').length > 1) {
+    if (
+      decision.outcome instanceof Refusal &&
+      splitJobs(decodeText(body) ?? '')
+        .filter(({ text }) => isJson(text))
+        .take(2)
+        .toArray().length > 1
+    ) {
       warn('This looks like several jobs, and explain takes one. For a batch, use "render-router submit --dry-run".');
     }
     const { outcome, facts, route } = decision;

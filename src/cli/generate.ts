@@ -9,21 +9,28 @@ import { answer } from './output.ts';
 
 type Files = Record<string, string>;
 
+type Generator = (farm: () => Promise<Farm>, options: { account?: string }) => Promise<Files>;
+
 const GENERATORS = {
   alerts: async () => (await import('../generate/alerts.ts')).alertFiles(),
   dashboards: async (farm) => (await import('../generate/dashboards.ts')).dashboardFiles(await farm()),
-  permissions: async (farm) => (await import('../generate/permissions.ts')).permissionFiles(await farm()),
+  permissions: async (farm, { account }) =>
+    (await import('../generate/permissions.ts')).permissionFiles(await farm(), account),
   keda: async (farm) => (await import('../generate/keda.ts')).kedaFiles(await farm()),
   schema: () => Promise.resolve(schemaFiles()),
-} satisfies Record<string, (farm: () => Promise<Farm>) => Promise<Files>>;
+} satisfies Record<string, Generator>;
 
 export const command = localCommand('generate', 'write files that derive from the routes file')
   .addArgument(new Argument('<what>').choices(Object.keys(GENERATORS) as (keyof typeof GENERATORS)[]))
   .addOption(routesOption)
   .option('--out <dir>', 'where to write (default: one file is printed, and several go to ./<what>)')
+  .option(
+    '--account <name>',
+    "for permissions: the account that has the farm's streams (default: the namespace in capitals)",
+  )
   .action(async (what, options) => {
-    const generate: (farm: () => Promise<Farm>) => Promise<Files> = GENERATORS[what];
-    const files = Object.entries(await generate(() => loadFarm(options.routes)));
+    const generate: Generator = GENERATORS[what];
+    const files = Object.entries(await generate(() => loadFarm(options.routes), options));
     const [only] = files;
     if (options.out === undefined && only && files.length === 1) {
       const [name, content] = only;

@@ -8,6 +8,7 @@ import { command as explain } from './explain.ts';
 import { command as generate } from './generate.ts';
 import { command as init } from './init.ts';
 import { command as pause } from './pause.ts';
+import { command as repair } from './repair.ts';
 import { command as reroute } from './reroute.ts';
 import { command as resume } from './resume.ts';
 import { command as serve } from './serve.ts';
@@ -31,6 +32,7 @@ run([
   cancel,
   reroute,
   dlq,
+  repair,
   demo,
   generate,
 ]);

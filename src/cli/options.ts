@@ -25,6 +25,8 @@ export function brokerCommand(name: string, description: string) {
     .optionsGroup('Broker:')
     .option('-s, --server <urls>', `NATS_URL (default: ${DEFAULT_SERVER})`)
     .option('--namespace <name>', 'RENDER_NAMESPACE (default: render)')
+    .option('--context <name>', 'NATS_CONTEXT: a context of the nats CLI')
+    .option('--js-domain <name>', "NATS_JS_DOMAIN: the farm's JetStream domain, from behind a leaf node")
     .option('--user <name>', 'NATS_USER')
     .option('--password <password>', 'NATS_PASSWORD')
     .option('--token <token>', 'NATS_TOKEN')

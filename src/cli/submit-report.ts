@@ -1,8 +1,9 @@
-import { UnreachableError } from '../job/errors.ts';
-import { count, grouped } from '../text/text.ts';
+import { once } from 'node:events';
+import { UnreachableError, UsageError } from '../job/errors.ts';
 import { JobRefusedError, type Placement } from '../submit/draft.ts';
 import type { Receipt } from '../submit/receipt.ts';
 import type { JobEnd } from '../submit/wait.ts';
+import { count, grouped } from '../text/text.ts';
 import { EXIT, print, warn } from './output.ts';
 
 type Accepted = Placement & Partial<Receipt> & Partial<JobEnd>;
@@ -21,10 +22,6 @@ interface Options {
   wait?: boolean;
 }
 
-function acceptedOf(entries: Entry[]): Accepted[] {
-  return entries.flatMap(({ result }) => (result instanceof Error ? [] : result));
-}
-
 function receiptLine({ id, stream, priority, duplicate, state, warning }: Accepted, { dryRun }: Options): string {
   if (!duplicate) return `${id} ${dryRun ? 'would go to' : 'accepted for'} ${stream} (${priority})`;
   const notes = `${state ? `, which is ${state}` : ''}${warning ? `; ${warning}` : ''}`;
@@ -41,46 +38,83 @@ function jsonLine({ file, line, result }: Entry): string {
   return `${JSON.stringify({ file, line, ...facts })}\n`;
 }
 
-/** Neighbours with the same problem share a line, since a wrong option gives it to every job. */
-function problemLines(entries: Entry[]): string[] {
-  const runs: { file: string; first: number; last: number; problem: string | undefined }[] = [];
-  for (const { file, line, result } of entries) {
-    const problem = result instanceof Error ? result.message : undefined;
-    const run = runs.at(-1);
-    if (run?.file === file && run.problem === problem) run.last = line;
-    else runs.push({ file, first: line, last: line, problem });
+/** Tells what became of jobs as their results come. It keeps them only for a wait. */
+export class SubmitReport {
+  private readonly options: Options;
+  private readonly expected: Omit<Entry, 'result'>[] = [];
+  private readonly kept: Entry[] = [];
+  private readonly warnings = new Map<string, string | undefined>();
+  /** Neighbours with the same problem share a line, since a wrong option gives it to every job. */
+  private run: { file: string; first: number; last: number; problem: string } | undefined;
+  private accepted = 0;
+  private refused = 0;
+
+  constructor(options: Options) {
+    this.options = options;
   }
-  return runs.flatMap(({ file, first, last, problem }) =>
-    problem === undefined ? [] : `${file}:${first}${last > first ? `-${last}` : ''}: ${problem}`,
-  );
-}
 
-/** What is known as soon as the jobs are sent. */
-export function reportReceipts(entries: Entry[], options: Options): void {
-  const accepted = acceptedOf(entries);
-  if (!options.json && accepted.length > 0) print(accepted.map((job) => receiptLine(job, options)).join('\n'));
-  const lastOfEachStream = new Map(accepted.filter(({ duplicate }) => !duplicate).map((job) => [job.stream, job]));
-  for (const { warning } of lastOfEachStream.values()) if (warning) warn(`warning: ${warning}`);
+  expect(file: string, line: number): void {
+    this.expected.push({ file, line });
+  }
 
-  const refused = entries.length - accepted.length;
-  if (refused === 0) return;
-  warn(problemLines(entries).join('\n'));
-  if (accepted.length === 0 || options.dryRun) return;
-  warn(
-    `${count(refused, 'job')} of ${entries.length} not accepted. Mend them, and submit only those: a job that has ended would run again.`,
-  );
-}
+  async take(results: Result[]): Promise<void> {
+    const { options } = this;
+    const misuse = results.find((result) => result instanceof UsageError);
+    if (misuse) throw misuse;
+    const entries = this.expected
+      .splice(0, results.length)
+      .map((place, index) => ({ ...place, result: results[index] as Result }));
+    const lines: string[] = [];
+    for (const { file, line, result } of entries) {
+      if (this.run && !(result instanceof Error && this.run.file === file && this.run.problem === result.message))
+        this.endRun();
+      if (result instanceof Error) {
+        this.refused++;
+        (this.run ??= { file, first: line, last: line, problem: result.message }).last = line;
+        process.exitCode =
+          result instanceof UnreachableError || process.exitCode === EXIT.unreachable ? EXIT.unreachable : EXIT.no;
+        continue;
+      }
+      this.accepted++;
+      if (!result.duplicate) this.warnings.set(result.stream, result.warning);
+      if (!options.json) lines.push(receiptLine(result, options));
+    }
+    if (lines.length > 0) print(lines.join('\n'));
+    if (options.wait) this.kept.push(...entries);
+    else if (options.json) process.stdout.write(entries.map(jsonLine).join(''));
+    // A reader that has left needs no more.
+    if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain').catch(() => {});
+  }
 
-/** What is known after any wait. It sets the exit code. */
-export function reportEnds(entries: Entry[], { json, wait }: Options): void {
-  const accepted = acceptedOf(entries);
-  const undone = wait ? accepted.filter(({ outcome }) => outcome !== 'done') : [];
-  if (json) process.stdout.write(entries.map(jsonLine).join(''));
-  else if (wait) {
+  /** Once all jobs are sent. */
+  summarise(): void {
+    const { accepted, refused } = this;
+    this.endRun();
+    for (const warning of this.warnings.values()) if (warning) warn(`warning: ${warning}`);
+    if (refused > 0 && accepted > 0 && !this.options.dryRun)
+      warn(
+        `${count(refused, 'job')} of ${accepted + refused} not accepted. Mend them, and submit only those: a job that has ended would run again.`,
+      );
+  }
+
+  receipts(): (Receipt & Partial<JobEnd>)[] {
+    return this.kept.flatMap(({ result }) => (result instanceof Error ? [] : (result as Receipt)));
+  }
+
+  /** After any wait. */
+  finish(): void {
+    if (!this.options.wait) return;
+    const undone = this.receipts().filter(({ outcome }) => outcome !== 'done');
     const lines = undone.map(({ id, outcome, detail }) => `${id} ${outcome}${detail ? `: ${detail}` : ''}`);
-    const total = `${grouped(accepted.length - undone.length)} of ${count(accepted.length, 'job')} done.`;
-    print([...lines, total].join('\n'));
+    if (this.options.json) process.stdout.write(this.kept.map(jsonLine).join(''));
+    else
+      print([...lines, `${grouped(this.accepted - undone.length)} of ${count(this.accepted, 'job')} done.`].join('\n'));
+    if (undone.length > 0) process.exitCode ||= EXIT.no;
   }
-  if (entries.some(({ result }) => result instanceof UnreachableError)) process.exitCode = EXIT.unreachable;
-  else if (accepted.length < entries.length || undone.length > 0) process.exitCode = EXIT.no;
+
+  private endRun(): void {
+    const { run } = this;
+    if (run) warn(`${run.file}:${run.first}${run.last > run.first ? `-${run.last}` : ''}: ${run.problem}`);
+    this.run = undefined;
+  }
 }

@@ -1,33 +1,11 @@
-import { explained } from '../nats/errors.ts';
-import { FarmError, UsageError } from '../job/errors.ts';
-import { decodeText } from '../text/text.ts';
-import { isJsonType } from '../rules/content.ts';
-import { splitJobs } from '../submit/batch-file.ts';
-import type { JobInput } from '../submit/draft.ts';
+import { UsageError } from '../job/errors.ts';
+import { headersOfJobs, type InputJob, jobsOfInput } from '../submit/input.ts';
 import type { Receipt } from '../submit/receipt.ts';
 import { FarmSubmitter } from '../submit/submitter.ts';
 import { readInput } from './input.ts';
 import { brokerCommand, pairs } from './options.ts';
-import { reportEnds, reportReceipts, type Result } from './submit-report.ts';
+import { type Result, SubmitReport } from './submit-report.ts';
 import { withBroker } from './with-broker.ts';
-
-interface Input {
-  file: string;
-  line: number;
-  job: JobInput;
-}
-
-async function readJobs(file: string, headers: Record<string, string>): Promise<Input[]> {
-  const bytes = await readInput(file);
-  const name = file === '-' ? 'stdin' : file;
-  const type = Object.entries(headers).find(([header]) => header.toLowerCase() === 'content-type')?.[1];
-  if (!isJsonType(type)) return [{ file: name, line: 1, job: bytes }];
-  const text = decodeText(bytes);
-  if (text === undefined) throw new FarmError(`${name} is not UTF-8 text. Save it as UTF-8.`);
-  const jobs = splitJobs(text).map(({ line, text: job }) => ({ file: name, line, job }));
-  if (jobs.length === 0) throw new FarmError(`${name} holds no job.`);
-  return jobs;
-}
 
 /** Adds each job's end to its receipt. */
 async function follow(submitter: FarmSubmitter, receipts: Receipt[]): Promise<void> {
@@ -50,30 +28,33 @@ export const command = brokerCommand('submit', 'check jobs against the active ru
   .option('--key <text>', "for a scheduler's retries: store each job once under this key, whatever became of it")
   .action(async (files, options) => {
     if (options.wait && options.dryRun) throw new UsageError('--dry-run sends nothing to wait for.');
-    const headers = Object.fromEntries(options.header ?? []);
-    const inputs = (
-      await Promise.all((files.length > 0 ? files : ['-']).map((file) => readJobs(file, headers)))
-    ).flat();
+    const headers = headersOfJobs(Object.fromEntries(options.header ?? []));
+    const inputs: { file: string; jobs: Iterable<InputJob> }[] = [];
+    for (const path of files.length > 0 ? files : ['-']) {
+      const file = path === '-' ? 'stdin' : path;
+      inputs.push({ file, jobs: jobsOfInput(await readInput(path), file, headers) });
+    }
+    const report = new SubmitReport(options);
+    function* bodies(): Generator<Uint8Array> {
+      for (const { file, jobs } of inputs) {
+        for (const { line, body } of jobs) {
+          report.expect(file, line);
+          yield body;
+        }
+      }
+    }
     await withBroker(options, 'submitter', async (broker) => {
       const submitter = new FarmSubmitter(broker);
       await submitter.ready();
-      const how = { tier: options.tier, priority: options.priority, again: options.again, key: options.key, headers };
-      const jobs = inputs.map(({ job }) => job);
-      const sent = options.dryRun ? [] : await submitter.submitAll(jobs, how);
-      const results: Result[] = options.dryRun
-        ? await Promise.all(jobs.map((job) => submitter.check(job, how).catch(explained)))
-        : sent;
-      const misuse = results.find((result) => result instanceof UsageError);
-      if (misuse) throw misuse;
-
-      const entries = inputs.map(({ file, line }, index) => ({ file, line, result: results[index] as Result }));
-      reportReceipts(entries, options);
-      if (options.wait)
-        await follow(
-          submitter,
-          sent.filter((result): result is Receipt => !(result instanceof Error)),
-        );
-      reportEnds(entries, options);
+      const { tier, priority, again, key } = options;
+      await submitter[options.dryRun ? 'checkEach' : 'submitEach'](
+        bodies(),
+        { tier, priority, again, key, headers },
+        (results: Result[]) => report.take(results),
+      );
+      report.summarise();
+      if (options.wait) await follow(submitter, report.receipts());
+      report.finish();
       await submitter.close();
     });
   });

@@ -132,6 +132,13 @@ export function readYaml(text: string, problems: Problems): { value: unknown } |
 
   const tokens = tokenize(text, lines, report);
   if (!tokens) return undefined;
+  // YAML takes these for part of a key, and may find no error.
+  const hardIndent = text.search(/^ *\u00a0\s*[^\s#]/m);
+  if (hardIndent >= 0)
+    return report(
+      hardIndent,
+      'This line is indented with no-break spaces, as text from a web page may be. Type plain ones.',
+    );
   const documents = [...new Composer({ merge: true, uniqueKeys: false, logLevel: 'error' }).compose(tokens, true)];
   const [document, another] = documents.filter(
     ({ contents }) => contents && !(isScalar(contents) && contents.value === null),

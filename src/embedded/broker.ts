@@ -1,17 +1,19 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
-import { mkdir, readFile, stat, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, stat, statfs, writeFile } from 'node:fs/promises';
 import { createConnection } from 'node:net';
 import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
-import { FarmError } from '../job/errors.ts';
+import { FarmError, messageOf } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
-import { sleep } from '../system/async.ts';
+import { sleep, untilAborted } from '../system/async.ts';
 import { OrphanGuard, signalProcess } from '../system/orphan-guard.ts';
 import { findNatsServer } from './find-server.ts';
 
 const STARTS_WITHIN_MS = 10 * 60_000;
+
+const ROOM_TO_RESTART_BYTES = 1024 * 1024;
 
 export interface EmbeddedBroker extends AsyncDisposable {
   url: string;
@@ -42,18 +44,19 @@ async function awaitSoleUse(ownerFile: string, data: string): Promise<void> {
   }
 }
 
-/** Runs nats-server on loopback for as long as this process lives. Port 0 picks a free one. */
-export async function startEmbeddedBroker(port: number, directory: string, log: Log): Promise<EmbeddedBroker> {
-  const program = await findNatsServer((news) => log.info({}, news));
-  const data = resolve(directory);
-  const [config, ownerFile] = [join(data, 'nats.conf'), join(data, 'owner')];
-  await mkdir(data, { recursive: true, mode: 0o700 });
-  await awaitSoleUse(ownerFile, data);
-  await writeFile(config, 'jetstream { sync_interval: always }\n');
+interface ServerProcess {
+  port: number;
+  exited: Promise<unknown>;
+  /** Resolves when it has stopped writing for good. */
+  broken: Promise<unknown>;
+  stop(): Promise<unknown>;
+}
 
+async function startServer(program: string, port: number, data: string, log: Log): Promise<ServerProcess> {
+  const ownerFile = join(data, 'owner');
   const guard = new OrphanGuard('TERM');
   // In a group of its own, the broker outlives a Ctrl-C until the router has drained.
-  const child = spawn(program, ['-c', config, '-a', '127.0.0.1', '-p', String(port || -1), '-sd', data], {
+  const child = spawn(program, ['-c', join(data, 'nats.conf'), '-p', String(port || -1), '-sd', data], {
     stdio: ['ignore', 'ignore', 'pipe'],
     detached: true,
     env: { ...process.env, ...guard.environment },
@@ -61,33 +64,68 @@ export async function startEmbeddedBroker(port: number, directory: string, log: 
   if (child.pid) guard.watch(child.pid);
   writeFileSync(ownerFile, String(child.pid));
   const exited = once(child, 'close').finally(() => guard.release());
-
-  const boundPort = await new Promise<string>((ready, fail) => {
-    let [listening, lastProblem] = ['', 'it ended'];
-    createInterface(child.stderr).on('line', (line) => {
-      listening = /client connections on \S+:(\d+)/.exec(line)?.[1] ?? listening;
-      if (line.endsWith('Server is ready')) ready(listening);
-      const problem = /\[(?:FTL|ERR|WRN)\] (.*)/.exec(line)?.[1];
-      if (problem) log.warn({}, `nats-server: ${(lastProblem = problem)}`);
-    });
-    void exited
-      .catch(() => {})
-      .then(() => {
-        const taken = `Port ${port} is taken. Choose another with --port, or leave out --embedded to use the broker that is there.`;
-        fail(
-          new FarmError(
-            /address already in use/.test(lastProblem) ? taken : `nats-server did not start: ${lastProblem}.`,
-          ),
-        );
-      });
+  const [ready, broken] = [Promise.withResolvers<number>(), Promise.withResolvers<void>()];
+  // The server tells these only in its log.
+  let [listening, lastProblem] = [0, 'it ended'];
+  createInterface(child.stderr).on('line', (line) => {
+    listening = Number(/client connections on \S+:(\d+)/.exec(line)?.[1] ?? listening);
+    if (line.endsWith('Server is ready')) ready.resolve(listening);
+    const problem = /\[(?:FTL|ERR|WRN)\] (.*)/.exec(line)?.[1];
+    if (problem && problem !== lastProblem) log.warn({}, `nats-server: ${(lastProblem = problem)}`);
+    if (problem && /critical write error|will be DISABLED/i.test(problem)) broken.resolve();
   });
+  const fail = (): void => {
+    const taken = `Port ${port} is taken. Choose another with --port, or leave out --embedded to use the broker that is there.`;
+    ready.reject(
+      new FarmError(/address already in use/.test(lastProblem) ? taken : `nats-server did not start: ${lastProblem}.`),
+    );
+  };
+  exited.then(fail, fail);
+  const boundPort = await ready.promise;
   await writeFile(ownerFile, `${child.pid} ${boundPort}`);
+  return { port: boundPort, exited, broken: broken.promise, stop: () => (child.kill('SIGTERM'), exited) };
+}
+
+async function hasRoom(data: string): Promise<boolean> {
+  const { bavail, bsize } = await statfs(data);
+  return bavail * bsize >= ROOM_TO_RESTART_BYTES;
+}
+
+/** Runs nats-server for as long as this process lives, and again after a write has failed. Port 0 picks a free one. */
+export async function startEmbeddedBroker(
+  port: number,
+  directory: string,
+  log: Log,
+  config = 'host: 127.0.0.1\n',
+): Promise<EmbeddedBroker> {
+  const program = await findNatsServer((news) => log.info({}, news));
+  const data = resolve(directory);
+  await mkdir(data, { recursive: true, mode: 0o700 });
+  await awaitSoleUse(join(data, 'owner'), data);
+  await writeFile(join(data, 'nats.conf'), `jetstream { sync_interval: always }\n${config}`, { mode: 0o600 });
+  let server = await startServer(program, port, data, log);
+  const ended = new AbortController();
+  const { signal } = ended;
+  const keepRunning = async (): Promise<void> => {
+    while (
+      await untilAborted(Promise.race([server.broken.then(() => true), server.exited.then(() => false)]), signal)
+    ) {
+      log.error({}, `The broker cannot write to ${data}. It is restarted once that disk has room.`);
+      do await sleep(1000, signal);
+      while (!signal.aborted && !(await hasRoom(data)));
+      if (signal.aborted) return;
+      await server.stop();
+      server = await startServer(program, server.port, data, log);
+    }
+  };
+  const exited = keepRunning().catch((error: unknown) => log.error({}, messageOf(error)));
   return {
-    url: `nats://127.0.0.1:${boundPort}`,
+    url: `nats://127.0.0.1:${server.port}`,
     exited,
     async [Symbol.asyncDispose]() {
-      child.kill('SIGTERM');
+      ended.abort();
       await exited;
+      await server.stop();
     },
   };
 }

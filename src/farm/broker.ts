@@ -19,7 +19,7 @@ export class Broker extends Connection {
     this.state = new Bucket(this, names.stateBucket);
     this.revisions = new Revisions(this);
     // Every role may read the rules.
-    if (link.nc.info?.cluster) leaveIsolatedServers(link.nc, this.state.stream);
+    if (link.nc.info?.cluster) leaveIsolatedServers(this, this.state.stream);
   }
 
   announceOutcome(event: JobEvent): void {

@@ -19,6 +19,8 @@ export interface StreamTail {
 export interface Checkpoint {
   /** When that incarnation of the incoming stream was created. */
   journal: string;
+  /** Its sequences start after this, where `repair` has made it go on from the last one's. */
+  base?: number;
   /** Every job up to here is in its stream, except for the streams in `behind`. */
   through: number;
   /** The stored time of the job at `through`, which shows whether the stream still has the same history. */

@@ -90,9 +90,14 @@ export function deadLetter(parcel: Parcel, refusal: Refusal, limits: Limits): Ou
   let { body } = job;
   const overflow: Addressed[] = [];
   const setAside = (part: 'body' | 'headers', name: string, bytes: Uint8Array): void => {
-    const subject = names.overflowPart(messageId, part);
-    overflow.push({ subject, header: '', body: bytes });
-    lines += headerLine(name, subject);
+    const subjects: string[] = [];
+    // More than one piece only for a job that was accepted before `max_payload` was lowered.
+    for (let at = 0; at === 0 || at < bytes.length; at += limits.maxPayload) {
+      const subject = names.overflowPart(at === 0 ? messageId : `${messageId}_${subjects.length}`, part);
+      subjects.push(subject);
+      overflow.push({ subject, header: '', body: bytes.subarray(at, at + limits.maxPayload) });
+    }
+    lines += headerLine(name, subjects.join(' '));
   };
   const roomForPointer = ' '.repeat(300);
   if (headers.unreadable === undefined && fits(lines + headers.ownLines + roomForPointer, new Uint8Array(), limits)) {
@@ -193,10 +198,13 @@ export function forwarded(job: StoredMessage, decision: Decision, limits: Limits
 /** The job in a dead letter, with the parts that were set aside. */
 export async function jobInLetter(broker: Broker, letter: StoredMessage): Promise<JobBytes> {
   const part = async (name: string): Promise<Uint8Array | undefined> => {
-    const subject = headerValue(letter.header, name);
-    if (subject === undefined) return undefined;
-    const stored = await getMessage(broker, broker.names.overflow, { last_by_subj: subject });
-    return stored?.body;
+    const subjects = headerValue(letter.header, name)?.split(' ') ?? [];
+    const pieces = await Promise.all(
+      subjects.map((subject) => getMessage(broker, broker.names.overflow, { last_by_subj: subject })),
+    );
+    return pieces.length > 0 && pieces.every((piece) => piece !== undefined)
+      ? Buffer.concat(pieces.map(({ body }) => body))
+      : undefined;
   };
   const header = await part(HEADER.headersAt);
   return {

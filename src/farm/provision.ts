@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import { FarmError, messageOf } from '../job/errors.ts';
 import type { ConsumerConfig, ConsumerInfo, StreamConfig } from '../nats/client.ts';
 import { API_ERROR, explained, ifPresent, isApiError, PermissionError } from '../nats/errors.ts';
-import { streamInfo } from '../nats/stored.ts';
+import { leaderInfo, streamInfo } from '../nats/stored.ts';
 import type { Broker } from './broker.ts';
 import { isGateShut, UNTIL_RESUMED } from './gate.ts';
 import type { ConsumerSpec, StreamSpec } from './topology.ts';
@@ -17,19 +17,30 @@ export interface Difference {
   message: string;
 }
 
+/** Mended drift is reported for this long, since jobs may have been lost before it was mended. */
+export const DRIFT_REPORTED_MS = 5 * 60_000;
+
 const NANOSECOND_SETTINGS = new Set(['ack_wait', 'max_age', 'duplicate_window']);
 
-/** Waiting does not help with these. */
-const LASTING_API_ERRORS = [
-  API_ERROR.replicasNeedCluster,
-  API_ERROR.invalidStreamConfig,
-  API_ERROR.storageExceeded,
-  API_ERROR.notEnabledForAccount,
-  API_ERROR.tooManyStreams,
-  API_ERROR.tooManyConsumers,
-  API_ERROR.consumersOverlap,
-  API_ERROR.subjectsOverlap,
-];
+/** Waiting does not help with these. Each has what does. */
+const LASTING_API_ERRORS = new Map<number, string>([
+  [API_ERROR.replicasNeedCluster, ' Lower stream_replicas, or run a cluster.'],
+  [API_ERROR.noLimitsForTier, ' Set stream_replicas to a number for which the account has a tier, such as 3 for R3.'],
+  [
+    API_ERROR.maxBytesRequired,
+    " Turn off max_bytes_required for the account: its max_file still limits the farm's size.",
+  ],
+  [API_ERROR.tooManyStreams, " Raise the account's max_streams: a farm needs eight, and one for each of its own."],
+  [
+    API_ERROR.tooManyConsumers,
+    " Raise the account's max_consumers: a farm needs three on each stream, and one more for each router.",
+  ],
+  [API_ERROR.storageExceeded, " Raise the server's max_file_store, or the account's max_file."],
+  [API_ERROR.notEnabledForAccount, ' Enable jetstream for the account.'],
+  [API_ERROR.invalidStreamConfig, ''],
+  [API_ERROR.consumersOverlap, ''],
+  [API_ERROR.subjectsOverlap, ''],
+]);
 
 function differences(actual: object, wanted: object): string[] {
   const have = new Map<string, unknown>(Object.entries(actual));
@@ -41,12 +52,12 @@ function differences(actual: object, wanted: object): string[] {
 }
 
 /** `change` has a filter. The two ways to give one exclude each other, so the old one is cleared. */
-export async function updateConsumer(
+export function updateConsumer(
   { jsm }: Broker,
   { stream_name: stream, name }: ConsumerInfo,
   change: Partial<ConsumerConfig>,
-): Promise<void> {
-  await jsm.consumers.update(stream, name, { filter_subject: undefined, filter_subjects: undefined, ...change });
+): Promise<ConsumerInfo> {
+  return jsm.consumers.update(stream, name, { filter_subject: undefined, filter_subjects: undefined, ...change });
 }
 
 class StreamProvisioner {
@@ -90,7 +101,7 @@ class StreamProvisioner {
       return (await streams.add({ name, subjects: [subject], ...fixed, ...managed })).config;
     } catch (error) {
       if (!isApiError(error, API_ERROR.streamNameInUse)) throw error;
-      return (await streams.info(name)).config;
+      return (await leaderInfo(this.broker, name)).config;
     }
   }
 
@@ -143,8 +154,11 @@ class StreamProvisioner {
       return;
     }
     const wrong = differences(info.config, managed);
-    if (wrong.length > 0) this.note('setting', `${stream}, consumer ${name}: ${wrong.join(', ')}`);
-    if (wrong.length > 0 && this.mode === 'repair') await updateConsumer(this.broker, info, managed);
+    const mended =
+      wrong.length > 0 && this.mode === 'repair' ? await updateConsumer(this.broker, info, managed) : undefined;
+    // The broker puts its own limit in the place of none, and that is no drift.
+    const isTheBrokers = mended && isDeepStrictEqual(differences(mended.config, managed), wrong);
+    if (wrong.length > 0 && !isTheBrokers) this.note('setting', `${stream}, consumer ${name}: ${wrong.join(', ')}`);
   }
 }
 
@@ -157,9 +171,10 @@ export async function provision(broker: Broker, specs: StreamSpec[], mode: Mode)
       await provisioner.run().catch((error: unknown) => {
         const reason = explained(error);
         if (reason instanceof PermissionError) throw reason;
+        const mend = LASTING_API_ERRORS.entries().find(([code]) => isApiError(error, code))?.[1];
         provisioner.note(
-          isApiError(error, ...LASTING_API_ERRORS) ? 'conflict' : 'failed',
-          `Cannot set up ${spec.name}: ${messageOf(reason).replace(/\.?$/, '.')}`,
+          mend === undefined ? 'failed' : 'conflict',
+          `Cannot set up ${spec.name}: ${messageOf(reason).replace(/\.?$/, '.')}${mend ?? ''}`,
         );
       });
       return provisioner.found;
@@ -175,7 +190,13 @@ export class ConflictError extends FarmError {}
 export async function provisionOrFail(broker: Broker, specs: StreamSpec[], mode: Mode): Promise<void> {
   const found = await provision(broker, specs, mode);
   const conflicts = found.filter(({ kind }) => kind === 'conflict');
-  if (conflicts.length > 0) throw new ConflictError(conflicts.map(({ message }) => message).join('\n'));
+  if (conflicts.length > 0)
+    throw new ConflictError(
+      conflicts
+        .slice(0, 5)
+        .map(({ message }) => message)
+        .join('\n'),
+    );
   const failure = found.find(({ kind }) => kind === 'failed');
   if (failure) throw new Error(failure.message);
 }

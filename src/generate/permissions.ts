@@ -1,146 +1,128 @@
-import { gateKey } from '../farm/gate.ts';
 import { Names, type Role } from '../job/names.ts';
 import type { Farm } from '../rules/farm.ts';
+import { type Grant, grantsOf } from './grants.ts';
 
-interface Grant {
-  publish: string[];
-  subscribe: string[];
+/**
+ * NATS does not check a request's reply subject, so within one account any user can have the broker write anywhere.
+ * Each role but the router therefore has an account of its own, which imports only what the role may use. The broker
+ * then answers into that account.
+ */
+
+const quoted = (text: string): string => JSON.stringify(text);
+const indented = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
+const block = (name: string, lines: string[], [open, close] = '{}'): string[] => [
+  `${name} ${open}`.trim(),
+  ...indented(lines),
+  `${close}`,
+];
+const list = (name: string, items: string[]): string[] => block(`${name}:`, [...new Set(items)], '[]');
+
+export function userNameOf({ namespace }: Names, role: Role): string {
+  return `${namespace}-${typeof role === 'string' ? role : `pool-${role.pool}`}`;
 }
 
-const api = (actions: string[], streams: string[]): string[] =>
-  streams.flatMap((stream) => actions.map((action) => `$JS.API.${action.replace('%', stream)}`));
+const constantOf = (name: string): string => name.toUpperCase().replaceAll('-', '_');
 
-/** Both forms of the ack subject: without and with a domain and an account. */
-const acks = (stream: string): string[] => [`$JS.ACK.${stream}.*.*.*.*.*.*`, `$JS.ACK.*.*.${stream}.*.*.*.*.*.*`];
+export const passwordVariableOf = (user: string): string => `${constantOf(user)}_PASSWORD`;
 
-const GET = 'STREAM.MSG.GET.%';
-const READ = ['STREAM.INFO.%', GET, 'DIRECT.GET.%'];
+/** Every account has `$JS.API` answered for itself, so the farm's is imported under another name, and mapped to that. */
+const apiOf = ({ namespace }: Names): string => `${namespace}.api`;
 
-function router(names: Names, tiers: string[]): Grant {
-  const all = [...names.systemStreams, ...tiers];
-  return {
-    publish: [
-      `${names.namespace}.>`,
-      `$KV.${names.stateBucket}.>`,
-      `$KV.${names.runsBucket}.>`,
-      '$JS.API.INFO',
-      '$JS.API.STREAM.NAMES',
-      ...api([...READ, 'STREAM.CREATE.%', 'STREAM.UPDATE.%'], all),
-      ...api(READ, [names.ledger]),
-      ...api(['STREAM.PURGE.%'], [names.incoming, names.deadLetters, names.overflow, names.events, names.acks]),
-      ...api(['STREAM.MSG.DELETE.%'], [names.incoming, names.deadLetters, `KV_${names.stateBucket}`, ...tiers]),
-      ...api(
-        ['CONSUMER.CREATE.%.>', 'CONSUMER.INFO.%.*', 'CONSUMER.MSG.NEXT.%.*'],
-        [names.incoming, names.notices, ...tiers],
-      ),
-      ...api(['CONSUMER.DURABLE.CREATE.%.*'], [names.notices]),
-      ...api(['CONSUMER.LIST.%', 'CONSUMER.DELETE.%.*'], [names.incoming]),
-      ...api(['CONSUMER.PAUSE.%.*'], tiers),
-      ...acks(names.notices),
-    ],
-    subscribe: [
-      names.routers,
-      names.router('*'),
-      names.rollCall('routers'),
-      names.workers('*'),
-      names.ask('*'),
-      names.event('*', '*'),
-      names.record('>'),
-    ],
-  };
+function users(names: Names, role: Role, { publish, subscribe, own }: Grant): string[] {
+  const name = userNameOf(names, role);
+  const shared = [...(own?.among ?? []), ...(own?.asked ?? [])];
+  const allowed =
+    role === 'router'
+      ? publish // The last is what a leaf node sends, and the account's imports limit it.
+      : [...publish.map((subject) => subject.replace('$JS.API', apiOf(names))), '$JS.*.API.>'];
+  const permissions = [
+    ...list('publish', [...allowed, ...shared].map(quoted)),
+    ...list('subscribe', [...subscribe, ...shared, `${names.inbox(role)}.>`].map(quoted)),
+    ...(role === 'router' || own ? ['allow_responses: true'] : []),
+  ];
+  return block(
+    'users:',
+    block('', [
+      `user: ${quoted(name)}`,
+      `password: $${passwordVariableOf(name)}`,
+      ...block('permissions:', permissions),
+    ]),
+    '[]',
+  );
 }
 
-function submitter(names: Names, { fields }: Farm): Grant {
-  const hasMessageIds = fields.id?.from.some((source) => 'header' in source && source.header === 'nats-msg-id');
-  return {
-    // Without that source, a receipt reads the generated id from the stored job.
-    publish: [
-      names.submit,
-      names.ask('pool'),
-      names.ask('ends'),
-      names.ask('states'),
-      ...api([GET], [`KV_${names.stateBucket}`, ...(hasMessageIds ? [] : [names.incoming])]),
-    ],
-    subscribe: [names.event('*', '*')],
-  };
+function roleAccount(names: Names, home: string, role: Role, grant: Grant): string[] {
+  const api = apiOf(names);
+  const viaDomain = ['STREAM.>', 'CONSUMER.>', 'DIRECT.>', 'INFO'].map((rest) => [
+    `$JS.*.API.${rest}`,
+    `${api}.${rest}`,
+  ]);
+  const mappings = [['$JS.API.>', `${api}.>`], ['$JS.*.API.$KV.>', '$KV.>'], ...viaDomain];
+  const from = (subject: string): string => `{ account: ${quoted(home)}, subject: ${quoted(subject)} }`;
+  const to = (subject: string): string =>
+    subject.startsWith('$JS.API') ? `, to: ${quoted(subject.replace('$JS.API', api))}` : '';
+  return block(quoted(userNameOf(names, role)), [
+    ...users(names, role, grant),
+    ...block(
+      'mappings',
+      mappings.map((pair) => pair.map(quoted).join(': ')),
+    ),
+    ...list('imports', [
+      ...grant.publish.map((subject) => `{ service: ${from(subject)}${to(subject)} }`),
+      ...grant.subscribe.map((subject) => `{ stream: ${from(subject)} }`),
+    ]),
+    ...list(
+      'exports',
+      (grant.own?.asked ?? []).map((subject) => `{ service: ${quoted(subject)}, accounts: [${quoted(home)}] }`),
+    ),
+  ]);
 }
 
-function operator(names: Names, tiers: string[]): Grant {
-  return {
-    publish: [
-      names.orders,
-      names.ask('*'),
-      names.rollCall('workers'),
-      names.bell('*'),
-      names.event('*', 'cancelled'),
-      names.record('farm'),
-      `$KV.${names.stateBucket}.${gateKey('*')}`,
-      `$KV.${names.runsBucket}.>`,
-      '$JS.API.INFO',
-      '$JS.API.STREAM.NAMES',
-      ...api(READ, [...names.systemStreams, ...tiers]),
-      ...api(['CONSUMER.INFO.%.*'], [names.notices, ...tiers]),
-      ...api(['CONSUMER.PAUSE.%.*'], tiers),
-      ...api(['STREAM.MSG.DELETE.%'], [names.incoming, names.deadLetters, ...tiers]),
-      ...api(['STREAM.PURGE.%'], [names.deadLetters, names.overflow]),
-    ],
-    subscribe: [names.workers('*'), names.orderResult('*'), names.event('*', '*')],
-  };
-}
-
-function pool(names: Names, stream: string): Grant {
-  const source = names.tierStream(stream);
-  return {
-    publish: [
-      ...api(['CONSUMER.MSG.NEXT.%.*', 'CONSUMER.INFO.%.*', GET], [source]),
-      ...acks(source),
-      ...api([GET], [`KV_${names.stateBucket}`, `KV_${names.runsBucket}`]),
-      `$KV.${names.runsBucket}.${stream}.*`,
-      names.failures(stream),
-      names.poolRecord(stream),
-      names.event(stream, '*'),
-      names.workers(stream),
-      names.holder(stream, '*'),
-      names.bell(source),
-      names.offers(stream),
-      names.ask('uptime'),
-      names.ask('peers'),
-    ],
-    subscribe: [names.bell(source), names.offers(stream), names.holder(stream, '*'), names.rollCall('workers')],
-  };
-}
-
-function user(names: Names, role: Role, { publish, subscribe }: Grant): string {
-  const name = `${names.namespace}-${typeof role === 'string' ? role : `pool-${role.pool}`}`;
-  const list = (subjects: string[]): string =>
-    `[\n${subjects.map((subject) => `        ${JSON.stringify(subject)}\n`).join('')}      ]`;
-  const answers = role === 'router' || typeof role !== 'string';
-  return [
-    '  {',
-    `    user: "${name}"`,
-    `    password: $${name.toUpperCase().replaceAll('-', '_')}_PASSWORD`,
-    '    permissions: {',
-    `      publish: ${list(publish)}`,
-    `      subscribe: ${list([...subscribe, `${names.inbox(role)}.>`])}`,
-    ...(answers ? ['      allow_responses: true'] : []),
-    '    }',
-    '  }',
-  ].join('\n');
-}
-
-export function permissionFiles(farm: Farm): Record<string, string> {
+/** `home` is the account that has, or is to have, the farm's streams. */
+export function permissionFiles(farm: Farm, home = constantOf(farm.namespace)): Record<string, string> {
   const names = new Names(farm.namespace);
-  const streams = Object.keys(farm.streams);
-  const tiers = streams.map((stream) => names.tierStream(stream));
-  const users = [
-    user(names, 'router', router(names, tiers)),
-    user(names, 'submitter', submitter(names, farm)),
-    user(names, 'operator', operator(names, tiers)),
-    ...streams.map((stream) => user(names, { pool: stream }, pool(names, stream))),
+  const grants = grantsOf(farm);
+  const roles = grants.filter(({ role }) => role !== 'router');
+  const exported = (kind: 'publish' | 'subscribe'): [string, string][] => {
+    const uses = roles.flatMap(({ role, grant }) =>
+      grant[kind].map((subject) => ({ subject, account: quoted(userNameOf(names, role)) })),
+    );
+    return [...Map.groupBy(uses, ({ subject }) => subject)].map(([subject, own]) => [
+      quoted(subject),
+      own.map(({ account }) => account).join(', '),
+    ]);
+  };
+  const inHome = [
+    ...grants.flatMap(({ role, grant }) => (role === 'router' ? users(names, role, grant) : [])),
+    ...list('exports', [
+      // A pull or a batch of direct gets has many answers.
+      ...exported('publish').map(
+        ([subject, accounts]) =>
+          `{ service: ${subject}, ${/MSG\.NEXT|DIRECT\.GET\.[^$]*$/.test(subject) ? 'response_type: stream, ' : ''}accounts: [${accounts}] }`,
+      ),
+      ...exported('subscribe').map(([subject, accounts]) => `{ stream: ${subject}, accounts: [${accounts}] }`),
+    ]),
+    ...list(
+      'imports',
+      roles.flatMap(({ role, grant }) =>
+        (grant.own?.asked ?? []).map(
+          (subject) => `{ service: { account: ${quoted(userNameOf(names, role))}, subject: ${quoted(subject)} } }`,
+        ),
+      ),
+    ),
   ];
-  const head = [
-    '# Written by `render-router generate permissions`. Include it in an account, or in `authorization { … }`.',
-    "# Each password comes from the broker's environment, and must start with a letter.",
-  ];
-  return { 'users.conf': `${head.join('\n')}\nusers: [\n${users.join('\n')}\n]\n` };
+  const file = (where: string, lines: string[]): string =>
+    [
+      `# Written by \`render-router generate permissions\`. Include it in ${where}.`,
+      "# Each password comes from the broker's environment, and must start with a letter.",
+      ...lines,
+      '',
+    ].join('\n');
+  return {
+    'users.conf': file(`the account ${home}`, inHome),
+    'accounts.conf': file(
+      '`accounts { … }`',
+      roles.flatMap(({ role, grant }) => roleAccount(names, home, role, grant)),
+    ),
+  };
 }

@@ -3,10 +3,17 @@ import { type ConnectionOptions, credsAuthenticator, nkeyAuthenticator } from '@
 import { UsageError } from '../job/errors.ts';
 import { type BrokerOptions, DEFAULT_SERVER } from './options.ts';
 
+const isWebSocket = ({ protocol }: URL): boolean => protocol === 'ws:' || protocol === 'wss:';
+
 function parseServer(text: string): URL {
   const url = URL.parse(text.includes('://') ? text : `nats://${text}`);
   // The text may hold a password, so no message repeats it.
-  if (!url?.hostname || !/^(?:nats|tls):$/.test(url.protocol) || url.pathname.length > 1 || url.search || url.hash) {
+  if (
+    !url?.hostname ||
+    !(isWebSocket(url) || (/^(?:nats|tls):$/.test(url.protocol) && url.pathname.length <= 1)) ||
+    url.search ||
+    url.hash
+  ) {
     throw new UsageError(
       'The server is not a URL such as nats://host:4222. Percent-encode "/", "?", "#" and "," in a password.',
     );
@@ -42,8 +49,17 @@ export function accessOptions(options: BrokerOptions): ConnectionOptions & { ser
   const wantsTls = tlsca || tlscert || tlsfirst || urls.some((url) => url.protocol === 'tls:');
   const seed = (path: string): Buffer =>
     Buffer.from(/^SU\w+/m.exec(readSecretFile('NKey', path).toString())?.[0] ?? '');
+  if (urls.some(isWebSocket) && !urls.every(isWebSocket))
+    throw new UsageError('Give WebSocket URLs or others, and not both.');
+  if (urls.some(isWebSocket) && wantsTls)
+    throw new UsageError(
+      'A WebSocket takes no TLS option. Use a wss:// URL, and name a private CA in NODE_EXTRA_CA_CERTS.',
+    );
+  // The client would take a missing port for 443, also with ws://.
+  const webSocket = ({ protocol, hostname, port, pathname }: URL): string =>
+    `${protocol}//${hostname}:${port || (protocol === 'ws:' ? 80 : 443)}${pathname}`;
   return {
-    servers: urls.map((url) => `${url.hostname}:${url.port || 4222}`),
+    servers: urls.map((url) => (isWebSocket(url) ? webSocket(url) : `${url.hostname}:${url.port || 4222}`)),
     // As in the nats CLI, a user with no password is a token.
     ...(pass === undefined ? { token: options.token ?? user } : { user, pass }),
     ...(creds && { authenticator: credsAuthenticator(readSecretFile('credentials', creds)) }),

@@ -1,7 +1,7 @@
 import type { StoredMessage } from '../job/message.ts';
 import type { Connection } from './connection.ts';
 import { API_ERROR, isApiError } from './errors.ts';
-import { deleteMessage, getMessage } from './stored.ts';
+import { deleteMessage, directGet, getMessage } from './stored.ts';
 
 export interface Entry<Value> {
   value: Value;
@@ -57,6 +57,12 @@ export class Bucket {
     return { value: message && recordIn<Value>(message, member), revision: message?.seq ?? 0 };
   }
 
+  /** From any replica, so it may be a moment old. Unlike `get`, its subject names the key, which permissions can limit. */
+  async getFromAny<Value>(key: string, member?: keyof Value & string): Promise<Entry<Value | undefined>> {
+    const message = await directGet(this.broker, `${this.stream}.${this.subjectOf(key)}`, '');
+    return { value: message && recordIn<Value>(message, member), revision: message?.seq ?? 0 };
+  }
+
   /** Removes the key if it is still at `revision`. Unlike a write, this works on a full store. */
   async remove(revision: number): Promise<void> {
     await deleteMessage(this.broker, this.stream, revision);
@@ -66,7 +72,7 @@ export class Bucket {
   async put(key: string, value: unknown, { expect, ttlSeconds }: PutOptions = {}): Promise<number | undefined> {
     try {
       const { seq } = await this.broker.js.publish(
-        this.subjectOf(key),
+        (this.broker.api === '$JS.API' ? '' : `${this.broker.api}.`) + this.subjectOf(key),
         value instanceof Uint8Array ? value : JSON.stringify(value),
         {
           timeout: 2000,

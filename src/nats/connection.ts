@@ -7,8 +7,10 @@ import {
   type NatsConnection,
   nuid,
   PermissionViolationError,
+  wsconnect,
 } from '@nats-io/transport-node';
-import { FarmError, messageOf, UnreachableError } from '../job/errors.ts';
+import { FarmError, messageOf, UnreachableError, UsageError } from '../job/errors.ts';
+import { NAME_PATTERN } from '../job/names.ts';
 import { accessOptions } from './access.ts';
 import { explained, isNotAdmitted, isUnanswered, NotAdmittedError, PermissionError } from './errors.ts';
 import type { BrokerOptions } from './options.ts';
@@ -35,9 +37,14 @@ export class Connection extends EventEmitter<ConnectionEvents> {
   readonly nc: NatsConnection;
   readonly jsm: JetStreamManager;
   readonly inboxPrefix: string;
+  /** Where JetStream's requests go: a leaf link carries only those that name a domain. */
+  readonly api: string;
+  readonly isBehindLeaf: boolean;
 
-  constructor({ nc, jsm, inboxPrefix }: Link) {
+  constructor({ nc, jsm, inboxPrefix, domain }: Link) {
     super();
+    this.api = domain === undefined ? '$JS.API' : `$JS.${domain}.API`;
+    this.isBehindLeaf = domain !== undefined || !nc.info?.jetstream;
     this.nc = nc;
     this.jsm = jsm;
     this.inboxPrefix = inboxPrefix;
@@ -147,12 +154,16 @@ export interface Link {
   nc: NatsConnection;
   jsm: JetStreamManager;
   inboxPrefix: string;
+  domain: string | undefined;
 }
 
 export async function openLink(options: BrokerOptions, name: string, inboxPrefix: string): Promise<Link> {
   const access = accessOptions(options);
+  const domain = options.jsDomain;
+  if (domain !== undefined && !NAME_PATTERN.test(domain))
+    throw new UsageError('A JetStream domain has only letters, digits, "-" and "_".');
   const where = access.servers.join(', ');
-  const nc = await connect({
+  const nc = await (/^wss?:\/\//.test(where) ? wsconnect : connect)({
     ...access,
     name,
     inboxPrefix,
@@ -181,5 +192,10 @@ export async function openLink(options: BrokerOptions, name: string, inboxPrefix
   }
   // The two packages each pin their own nats-core. The copies work together, and only their types disagree.
   const forJetStream = nc as unknown as Parameters<typeof jetstreamManager>[0];
-  return { nc, jsm: await jetstreamManager(forJetStream, { checkAPI: false, timeout: 4000 }), inboxPrefix };
+  return {
+    nc,
+    jsm: await jetstreamManager(forJetStream, { checkAPI: false, timeout: 4000, domain }),
+    inboxPrefix,
+    domain,
+  };
 }

@@ -36,7 +36,9 @@ export function explained(error: unknown): Error {
   if (cause instanceof PermissionViolationError) return new PermissionError(cause);
   if (cause instanceof TimeoutError) return new UnreachableError('The broker did not answer in time.');
   if (cause instanceof NoRespondersError) {
-    return new UnreachableError(`Nothing answers on "${cause.subject}": JetStream is off, or the stream is missing.`);
+    return new UnreachableError(
+      `Nothing answers on "${cause.subject}": JetStream is off, or the stream is missing. Behind a leaf node, give --js-domain.`,
+    );
   }
   return error instanceof Error ? error : new Error(String(error));
 }
@@ -60,6 +62,8 @@ export const API_ERROR = {
   wrongLastSequence: 10_071,
   replicasNeedCluster: 10_074,
   consumersOverlap: 10_100,
+  maxBytesRequired: 10_113,
+  noLimitsForTier: 10_120,
   sameIdInFlight: 10_158,
   writeInFlight: 10_164,
   tooManyRequests: 10_167,

@@ -2,10 +2,10 @@ import { JetStreamApiError, type StreamInfo } from '@nats-io/jetstream';
 import pMap from 'p-map';
 import { UnreachableError } from '../job/errors.ts';
 import { headerValue } from '../job/headers.ts';
-import type { StoredMessage } from '../job/message.ts';
+import type { JobBytes, StoredMessage } from '../job/message.ts';
 import type { Connection } from './connection.ts';
 import { API_ERROR, ifPresent, isApiError } from './errors.ts';
-import { bytesOf } from './wire.ts';
+import { bytesOf, statusOf } from './wire.ts';
 
 /** From the stream's leader. While it has none, any replica answers from an older state, and that is no answer. */
 export async function leaderInfo(broker: Connection, stream: string, subjects?: string): Promise<StreamInfo> {
@@ -38,9 +38,42 @@ interface GetAnswer {
   message?: { subject: string; seq: number; hdrs?: string; data?: string; time: string };
 }
 
+/** The message in the answer to a direct get, without the headers that the broker has added. */
+function storedIn({ header, body }: JobBytes): StoredMessage | undefined {
+  const added = header.lastIndexOf('\r\nNats-Stream:');
+  if (added < 0) return undefined;
+  return {
+    subject: headerValue(header, 'Nats-Subject') ?? '',
+    seq: Number(headerValue(header, 'Nats-Sequence')),
+    time: nanosOf(headerValue(header, 'Nats-Time-Stamp') ?? ''),
+    header: added === 'NATS/1.0'.length ? '' : `${header.slice(0, added)}\r\n\r\n`,
+    body,
+  };
+}
+
+/** One message, from any replica. `target` is a stream, or a stream and a subject. */
+export async function directGet(
+  broker: Connection,
+  target: string,
+  request: string,
+): Promise<StoredMessage | undefined> {
+  const bytes = bytesOf(await broker.nc.request(`${broker.api}.DIRECT.GET.${target}`, request, { timeout: 2000 }));
+  const stored = storedIn(bytes);
+  if (stored || statusOf(bytes.header) === 404) return stored;
+  throw new Error(`The broker cannot read ${target} just now.`);
+}
+
 /** One message, from the stream's leader. Undefined when it or the stream is not there. */
 export async function getMessage(broker: Connection, stream: string, query: Query): Promise<StoredMessage | undefined> {
-  const answer = await broker.nc.request(`$JS.API.STREAM.MSG.GET.${stream}`, JSON.stringify(query), { timeout: 2000 });
+  // The leader answers in base64, which for a large job is more than a leaf link carries. So it is asked only about an absence.
+  const direct =
+    broker.isBehindLeaf && !stream.startsWith('KV_')
+      ? await directGet(broker, stream, JSON.stringify(query)).catch(() => undefined)
+      : undefined;
+  if (direct) return direct;
+  const answer = await broker.nc.request(`${broker.api}.STREAM.MSG.GET.${stream}`, JSON.stringify(query), {
+    timeout: 2000,
+  });
   const { error, message } = answer.json<GetAnswer>();
   if (error && error.err_code !== API_ERROR.noMessage && error.err_code !== API_ERROR.streamNotFound) {
     throw new JetStreamApiError(error);
@@ -70,7 +103,7 @@ export async function deleteMessage(broker: Connection, stream: string, seq: num
 /** How many messages on `subject` lie at or after `seq`. */
 export async function countFrom(broker: Connection, stream: string, subject: string, seq: number): Promise<number> {
   const request = JSON.stringify({ seq, next_by_subj: subject, batch: 1 });
-  const answer = await broker.nc.request(`$JS.API.DIRECT.GET.${stream}`, request, { timeout: 3000 });
+  const answer = await broker.nc.request(`${broker.api}.DIRECT.GET.${stream}`, request, { timeout: 3000 });
   const behindFirst = headerValue(bytesOf(answer).header, 'Nats-Num-Pending');
   return behindFirst === undefined ? 0 : Number(behindFirst) + 1;
 }
@@ -78,7 +111,7 @@ export async function countFrom(broker: Connection, stream: string, subject: str
 const PAGE = { messages: 2048, bytes: 4 * 1024 * 1024, timeoutMs: 3000 };
 
 /** A batch of direct gets, cut short at the first sign that one went missing. Any replica may answer. */
-function directPage(
+export function directPage(
   broker: Connection,
   stream: string,
   seq: number,
@@ -96,21 +129,15 @@ function directPage(
     const timer = setTimeout(finish, PAGE.timeoutMs);
     const subscription = broker.nc.subscribe(inbox, {
       callback: (error, message) => {
-        const { header, body } = error ? { header: '', body: new Uint8Array() } : bytesOf(message, inbox.length);
-        const added = header.lastIndexOf('\r\nNats-Stream:');
-        const follows = Number(headerValue(header, 'Nats-Last-Sequence')) === (page.at(-1)?.seq ?? 0);
-        if (added < 0 || !follows) return finish();
-        page.push({
-          subject: headerValue(header, 'Nats-Subject') ?? '',
-          seq: Number(headerValue(header, 'Nats-Sequence')),
-          time: nanosOf(headerValue(header, 'Nats-Time-Stamp') ?? ''),
-          header: added === 'NATS/1.0'.length ? '' : `${header.slice(0, added)}\r\n\r\n`,
-          body,
-        });
+        const bytes = error ? undefined : bytesOf(message, inbox.length);
+        const follows = bytes && Number(headerValue(bytes.header, 'Nats-Last-Sequence')) === (page.at(-1)?.seq ?? 0);
+        const stored = follows ? storedIn(bytes) : undefined;
+        if (stored) page.push(stored);
+        else finish();
       },
     });
     const request = { seq, next_by_subj: subject, batch, max_bytes: PAGE.bytes };
-    broker.nc.publish(`$JS.API.DIRECT.GET.${stream}`, JSON.stringify(request), { reply: inbox });
+    broker.nc.publish(`${broker.api}.DIRECT.GET.${stream}`, JSON.stringify(request), { reply: inbox });
   });
 }
 

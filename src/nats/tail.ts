@@ -3,7 +3,8 @@ import { type Msg, nanos, nuid, type Subscription } from '@nats-io/transport-nod
 import { headerValue } from '../job/headers.ts';
 import { Wakeup } from '../system/async.ts';
 import type { Connection } from './connection.ts';
-import { ifPresent } from './errors.ts';
+import { API_ERROR, ifPresent, isApiError } from './errors.ts';
+import { leaderInfo } from './stored.ts';
 import { bytesOf, type Delivery, deliveryOf, pullSubject, sizeOf, statusOf } from './wire.ts';
 
 const PULL = { messages: 256, bytes: 1024 * 1024, expiresMs: 20_000, heartbeatMs: 1000 };
@@ -42,6 +43,9 @@ export class Tail {
   private receivedBytes = 0;
   /** What the open pulls may still bring. The broker says how much was left of a pull that it ends. */
   private askedBytes = 0;
+  private batch = PULL.messages;
+  /** Grows if a job is larger, as one is that was stored before `max_payload` was lowered. */
+  private pullBytes = PULL.bytes;
   private hasBacklog = false;
   private consumerSeq = 0;
   private silentBeats = 0;
@@ -58,16 +62,26 @@ export class Tail {
 
   async open(fromSeq: number): Promise<void> {
     this.broker.on('down', this.onDown);
-    await this.broker.jsm.consumers.add(this.stream, {
+    const config = {
       name: this.name,
       description: DESCRIPTION,
       ack_policy: AckPolicy.None,
       deliver_policy: DeliverPolicy.StartSequence,
       opt_start_seq: fromSeq,
-      mem_storage: true,
-      num_replicas: 1,
       inactive_threshold: nanos(10_000),
-    });
+    };
+    const { consumers } = this.broker.jsm;
+    const info = await consumers
+      .add(this.stream, { ...config, mem_storage: true, num_replicas: 1 })
+      .catch(async (error: unknown) => {
+        // An account may have limits only for the stream's own number of replicas.
+        if (!isApiError(error, API_ERROR.noLimitsForTier)) throw error;
+        return consumers.add(this.stream, {
+          ...config,
+          num_replicas: (await leaderInfo(this.broker, this.stream)).config.num_replicas,
+        });
+      });
+    this.batch = Math.min(PULL.messages, info.config.max_batch || Infinity);
     if (this.failure) throw this.failure;
     this.subscription = this.broker.nc.subscribe(this.inbox, {
       callback: (error, message) => (error ? this.fail(error) : this.receive(message)),
@@ -93,7 +107,7 @@ export class Tail {
   close(why = new Error('The reader is closed.')): void {
     if (this.subscription && this.broker.connected) {
       // If this is lost, the consumer expires by itself.
-      this.broker.nc.publish(`$JS.API.CONSUMER.DELETE.${this.stream}.${this.name}`, '', {
+      this.broker.nc.publish(`${this.broker.api}.CONSUMER.DELETE.${this.stream}.${this.name}`, '', {
         reply: `${this.inbox}.gone`,
       });
     }
@@ -110,18 +124,18 @@ export class Tail {
   }
 
   private pullIfRoom(): void {
-    const bytes = Math.max(PULL.bytes, this.broker.maxPayload * 2);
+    const bytes = (this.pullBytes = Math.max(this.pullBytes, this.broker.maxPayload * 2));
     if (this.askedBytes > (this.hasBacklog ? bytes : 0) || this.failure) return;
     if (this.received.length > PULL.messages || this.receivedBytes > PULL.bytes) return;
     this.askedBytes += bytes;
     this.silentBeats = 0;
     const request = {
-      batch: PULL.messages,
+      batch: this.batch,
       max_bytes: bytes,
       expires: nanos(PULL.expiresMs),
       idle_heartbeat: nanos(PULL.heartbeatMs),
     };
-    this.broker.nc.publish(pullSubject(this.stream, this.name), JSON.stringify(request), {
+    this.broker.nc.publish(pullSubject(this.broker, this.stream, this.name), JSON.stringify(request), {
       reply: this.inbox,
     });
   }
@@ -142,13 +156,16 @@ export class Tail {
 
   private receiveStatus(message: Msg): void {
     const { header } = bytesOf(message);
+    // Every end of a pull has the code 409, so only its words tell a harmless one.
     const status = statusOf(header);
     if (status === 100) {
       // Without this, a lost last delivery would stay unnoticed until the next one.
       const sent = Number(headerValue(header, 'Nats-Last-Consumer'));
       if (sent > this.consumerSeq) this.fail(new Error('A delivery went missing.'));
     } else if (status === 408 || /MaxBytes|Batch Completed/.test(header)) {
-      this.askedBytes -= Number(headerValue(header, 'Nats-Pending-Bytes') ?? 0);
+      const unused = Number(headerValue(header, 'Nats-Pending-Bytes') ?? 0);
+      this.askedBytes -= unused;
+      if (status === 409 && unused === this.pullBytes) this.pullBytes *= 2;
       this.pullIfRoom();
     } else {
       const why = `Reading ${this.stream} ended: ${header.split('\r\n', 1).join('').slice(9)}.`;

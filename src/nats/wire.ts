@@ -38,8 +38,8 @@ export function bytesOf(message: Msg, subjectBytes = Buffer.byteLength(message.s
   };
 }
 
-export function pullSubject(stream: string, consumer: string): string {
-  return `$JS.API.CONSUMER.MSG.NEXT.${stream}.${consumer}`;
+export function pullSubject({ api }: { api: string }, stream: string, consumer: string): string {
+  return `${api}.CONSUMER.MSG.NEXT.${stream}.${consumer}`;
 }
 
 /** The code of a status message, such as 404 for a pull that found nothing. */

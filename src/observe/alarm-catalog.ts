@@ -10,6 +10,13 @@ export interface AlarmKind {
 
 /** Most urgent first. Each has an entry in docs/runbook.md. */
 export const ALARMS: Record<AlarmName, AlarmKind> = {
+  'intake-failed': {
+    severity: 'critical',
+    perStream: false,
+    summary: () => 'The broker does not store submitted jobs.',
+    action: () =>
+      'Free its disk and restart it. If the incoming stream stays without a leader, run "render-router repair".',
+  },
   'routing-stalled': {
     severity: 'critical',
     perStream: false,
@@ -32,7 +39,7 @@ export const ALARMS: Record<AlarmName, AlarmKind> = {
     severity: 'critical',
     perStream: false,
     summary: () => 'Broker storage is nearly full. When it is, new jobs are refused.',
-    action: () => 'Raise the limit, lower history_size, or purge dead letters.',
+    action: () => 'Raise the limit, add workers, cancel jobs or purge dead letters.',
   },
   'sick-worker': {
     severity: 'warning',

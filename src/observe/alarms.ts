@@ -1,5 +1,6 @@
-import { count, duration, listOf, size } from '../text/text.ts';
+import { DRIFT_REPORTED_MS } from '../farm/provision.ts';
 import type { StreamSettings } from '../rules/farm.ts';
+import { count, duration, listOf, size } from '../text/text.ts';
 import { ALARM_NAMES, ALARMS } from './alarm-catalog.ts';
 import type { Alarm, AlarmName, FarmStatus, StreamStatus } from './status.ts';
 
@@ -7,7 +8,15 @@ const STALLED_MS = 10_000;
 const NEARLY_FULL = 0.85;
 
 /** A message while it fires, false while it does not, and undefined when its figures could not be read. */
-type Finding = string | false | undefined;
+export type Finding = string | false | undefined;
+
+/** What only the lead knows. */
+export interface Findings {
+  drift: Map<string, string>;
+  intake: Finding;
+}
+
+const keyOf = (alarm: AlarmName, stream?: string): string => `${alarm} ${stream}`;
 
 export interface AlarmChanges {
   fired: Alarm[];
@@ -19,6 +28,8 @@ export class AlarmWatch {
   private firing = new Map<string, Alarm>();
   private since = new Map<string, number>();
   private lasting = new Map<string, number>();
+  private inherited = new Set<string>();
+  private driftInheritedUntil = 0;
   private readonly firstSight: boolean;
 
   /** `firstSight` is for a single look, in which a condition is taken to be as old as its oldest job. */
@@ -26,12 +37,20 @@ export class AlarmWatch {
     this.firstSight = firstSight;
   }
 
+  /** Takes over the last lead's alarms, whose conditions have lasted long enough already. */
+  inherit(alarms: Alarm[], now: number): void {
+    this.firing = new Map(alarms.map((alarm) => [keyOf(alarm.alarm, alarm.stream), alarm]));
+    this.inherited = new Set(this.firing.keys());
+    const drift = this.firing.get(keyOf('drift'));
+    if (drift) this.driftInheritedUntil = performance.now() + Date.parse(drift.since) + DRIFT_REPORTED_MS - now;
+  }
+
   /** Fills in `status.alarms`. An alarm whose figures are missing stays as it was. */
-  evaluate(status: FarmStatus, settings: Record<string, StreamSettings>, drift: Map<string, string>): AlarmChanges {
+  evaluate(status: FarmStatus, settings: Record<string, StreamSettings>, { drift, intake }: Findings): AlarmChanges {
     const before = this.firing;
     [this.firing, this.since, this.lasting] = [new Map<string, Alarm>(), this.lasting, new Map<string, number>()];
     const set = (alarm: AlarmName, stream: string | undefined, message: Finding): void => {
-      const key = `${alarm} ${stream}`;
+      const key = keyOf(alarm, stream);
       const earlier = before.get(key);
       const action = ALARMS[alarm].action(stream ?? '');
       const next =
@@ -45,12 +64,19 @@ export class AlarmWatch {
       for (const alarm of ['no-workers', 'sick-worker', 'oldest', 'depth'] as const)
         set(alarm, stream.name, findings?.[alarm]);
     }
+    set('intake-failed', undefined, intake);
     set('routing-stalled', undefined, this.stalled(status));
     set('lost-jobs', undefined, lostJobs(status));
     set('dead-letters', undefined, deadLetters(status));
     set('reload-failed', undefined, reloadFailed(status));
     set('storage', undefined, storage(status));
-    set('drift', undefined, drift.size > 0 && [...drift.values()].slice(0, 5).join(' '));
+    const isDriftInherited = performance.now() < this.driftInheritedUntil;
+    set(
+      'drift',
+      undefined,
+      drift.size > 0 ? [...drift.values()].slice(0, 5).join(' ') : isDriftInherited ? undefined : false,
+    );
+    if (status.incoming && status.streams.every(({ waiting }) => waiting !== undefined)) this.inherited.clear();
 
     status.alarms = [...this.firing.values()].toSorted(
       (a, b) => ALARM_NAMES.indexOf(a.alarm) - ALARM_NAMES.indexOf(b.alarm),
@@ -61,8 +87,9 @@ export class AlarmWatch {
   }
 
   /** For how many milliseconds this has been said at every evaluation. */
-  private lasted(condition: string, oldestSeconds = 0): number {
-    const since = this.since.get(condition) ?? performance.now() - (this.firstSight ? oldestSeconds * 1000 : 0);
+  private lasted(condition: string, alarm: string, oldestSeconds = 0): number {
+    const head = this.inherited.has(alarm) ? Infinity : this.firstSight ? oldestSeconds * 1000 : 0;
+    const since = this.since.get(condition) ?? performance.now() - head;
     this.lasting.set(condition, since);
     return performance.now() - since;
   }
@@ -75,7 +102,10 @@ export class AlarmWatch {
     if (waiting === undefined) return undefined;
     const depth = waiting + retrying;
     const unserved =
-      depth > 0 && workers === 0 && !paused && this.lasted(`unserved ${name}`, oldestSeconds) >= noWorkersMs;
+      depth > 0 &&
+      workers === 0 &&
+      !paused &&
+      this.lasted(`unserved ${name}`, keyOf('no-workers', name), oldestSeconds) >= noWorkersMs;
     const pool = paused ? 'It is paused.' : `It has ${count(workers ?? 0, 'worker')}.`;
     const sick = Object.entries(stream.sick ?? {});
     return {
@@ -99,12 +129,16 @@ export class AlarmWatch {
 
   private stalled({ incoming, routers }: FarmStatus): Finding {
     if (!incoming)
-      return this.lasted('unreadable') >= STALLED_MS
+      return this.lasted('unreadable', keyOf('routing-stalled')) >= STALLED_MS
         ? 'The router cannot read the incoming stream from the broker.'
         : undefined;
     const { waiting, oldestSeconds, routedThrough, held } = incoming;
     if (!routers.some(({ lead }) => lead)) return `No router is routing. Jobs waiting for one: ${waiting}.`;
-    if (oldestSeconds === 0 || this.lasted(`stuck at ${routedThrough}`, oldestSeconds) < STALLED_MS) return false;
+    if (
+      oldestSeconds === 0 ||
+      this.lasted(`stuck at ${routedThrough}`, keyOf('routing-stalled'), oldestSeconds) < STALLED_MS
+    )
+      return false;
     const refusals = Object.entries(held).map(([stream, why]) => ` ${stream} refuses jobs: ${why}.`);
     return `A job has waited ${duration(oldestSeconds)} to be routed.${refusals.slice(0, 5).join('')}`;
   }

@@ -10,10 +10,11 @@ import { streamFigures } from '../records/figures.ts';
 import type { Records } from '../records/records.ts';
 import { coalesced, endsWithin } from '../system/async.ts';
 import { Recent } from '../system/recent.ts';
-import { AlarmWatch } from './alarms.ts';
+import { AlarmWatch, type Finding } from './alarms.ts';
+import { Intake } from './intake.ts';
 import { sampleFarm } from './sample.ts';
-import type { FarmStatus } from './status.ts';
-import { probeServerLimit } from './storage.ts';
+import type { Alarm, FarmStatus } from './status.ts';
+import type { StorageLimits } from './storage.ts';
 import { Trend } from './trend.ts';
 
 export interface MonitorParts {
@@ -28,12 +29,23 @@ export interface MonitorParts {
   checkpoint(): Checkpoint | undefined;
   refusals(): Map<string, string>;
   drift(): Map<string, string>;
+  /** Why the records of routing cannot be stored, once that has lasted. */
+  unrecorded(): string | undefined;
+  storage: StorageLimits;
 }
 
 /** A sample costs a few requests a stream, so a large farm is sampled less often. */
 const SAMPLE_MS = { least: 1000, perStream: 40, onRequest: 100, atRest: 3000 };
 
 const INDEX_WITHIN_MS = 500;
+
+const ALARMS_KEY = 'alarms';
+
+interface StoredAlarms {
+  alarms: Alarm[];
+}
+
+const namesOf = (alarms: Alarm[]): string => alarms.map(({ alarm, stream }) => `${alarm} ${stream}`).join();
 
 function isAtRest({ alarms, incoming, streams }: FarmStatus): boolean {
   const isEmpty = streams.every(({ waiting, running, retrying }) => waiting === 0 && running === 0 && retrying === 0);
@@ -49,7 +61,10 @@ export class Monitor {
   /** The last sample, with the counts as they were when it began. */
   private latest: { status: FarmStatus; at: number; workers: number; routedBatches: number } | undefined;
   private rollCall: Promise<unknown>;
-  private serverLimit: number | undefined;
+  private readonly intake: Intake;
+  private readonly inheriting: Promise<void>;
+  /** The alarms as the next lead would inherit them. */
+  private stored = '';
   private routedBatches = 0;
   private readonly parts: MonitorParts;
   private readonly pools = new Map<string, () => Promise<PoolState>>();
@@ -57,6 +72,8 @@ export class Monitor {
   constructor(parts: MonitorParts) {
     this.parts = parts;
     this.workers = parts.workers;
+    this.intake = new Intake(parts.broker, parts.storage);
+    this.inheriting = this.inherit();
     this.rollCall = Promise.all([this.workers.rollCall(), parts.routers.rollCall()]);
   }
 
@@ -91,11 +108,32 @@ export class Monitor {
         { what: 'sample the farm', everyMs: () => this.intervalMs(), signal, log },
         () => this.isStillAtRest() || this.current(),
       ),
-      repeat({ what: "find the broker's storage limit", everyMs: 300_000, signal, log }, async () => {
-        this.serverLimit = await probeServerLimit(broker);
-      }),
+      repeat({ what: "find the broker's storage limit", everyMs: 300_000, signal, log }, () =>
+        this.parts.storage.probe(),
+      ),
+      repeat({ what: 'check the intake', everyMs: 1500, signal, log }, () => this.intake.look()),
+      repeat({ what: 'store the alarms', everyMs: 250, signal, log, broker }, () => this.storeAlarms()),
     ]);
     broker.off('up', onUp);
+  }
+
+  get intakeTrouble(): Finding {
+    return this.parts.unrecorded() ?? this.intake.finding;
+  }
+
+  private async inherit(): Promise<void> {
+    const { broker } = this.parts;
+    // If they cannot be read, their timers start again.
+    const entry = await broker.state.get<StoredAlarms>(ALARMS_KEY, 'alarms').catch(() => undefined);
+    this.alarms.inherit(entry?.value?.alarms ?? [], broker.now());
+    this.stored = namesOf(entry?.value?.alarms ?? []);
+  }
+
+  private async storeAlarms(): Promise<void> {
+    const alarms = this.latest?.status.alarms;
+    if (!alarms || namesOf(alarms) === this.stored) return;
+    await this.parts.broker.state.put(ALARMS_KEY, { alarms });
+    this.stored = namesOf(alarms);
   }
 
   private intervalMs(): number {
@@ -104,7 +142,8 @@ export class Monitor {
 
   private isStillAtRest(): boolean {
     const { latest } = this;
-    if (!latest || !isAtRest(latest.status) || !this.parts.broker.connected) return false;
+    if (!latest || !isAtRest(latest.status) || !this.parts.broker.connected || this.intakeTrouble !== false)
+      return false;
     const isSame = latest.routedBatches === this.routedBatches && latest.workers === this.workers.members().length;
     return isSame && performance.now() - latest.at < SAMPLE_MS.atRest - SAMPLE_MS.least / 2;
   }
@@ -126,7 +165,7 @@ export class Monitor {
 
   private async sample(): Promise<FarmStatus> {
     const { parts } = this;
-    await this.rollCall;
+    await Promise.all([this.rollCall, this.inheriting]);
     // The streams' own counts are exact, so an index that is far behind need not hold up the sample.
     const isLevel = parts.broker.connected && (await endsWithin(parts.records.freshen(), INDEX_WITHIN_MS));
     const farm = parts.farm();
@@ -140,7 +179,7 @@ export class Monitor {
       leadId: parts.routerId,
       checkpoint: parts.checkpoint(),
       refusals: parts.refusals(),
-      serverLimit: this.serverLimit,
+      serverLimit: parts.storage.serverLimit,
     });
     // With no index, the figure is absent and its alarm stays as it was.
     if (isLevel)
@@ -148,7 +187,10 @@ export class Monitor {
         (total) => ({ total }),
         () => undefined,
       );
-    const { fired, cleared } = this.alarms.evaluate(status, farm.streams, parts.drift());
+    const { fired, cleared } = this.alarms.evaluate(status, farm.streams, {
+      drift: parts.drift(),
+      intake: this.intakeTrouble,
+    });
     for (const { alarm, stream, message, action } of fired)
       parts.log.warn({ alarm, stream, firing: true }, `Alarm ${alarm}: ${message} ${action}`);
     for (const { alarm, stream } of cleared)

@@ -15,6 +15,6 @@ export async function statusWithoutRouter(broker: Broker): Promise<FarmStatus> {
     talliesFromClaims(broker),
   ]);
   const status = await sampleFarm({ broker, farm, checkpoint, workers, tallies, routers: [] });
-  new AlarmWatch(true).evaluate(status, farm.streams, new Map());
+  new AlarmWatch(true).evaluate(status, farm.streams, { drift: new Map(), intake: undefined });
   return status;
 }

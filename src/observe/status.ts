@@ -29,6 +29,7 @@ export interface Alarm {
 }
 
 export type AlarmName =
+  | 'intake-failed'
   | 'lost-jobs'
   | 'sick-worker'
   | 'no-workers'

@@ -7,11 +7,15 @@ import type { FarmStatus } from './status.ts';
  * A server tells its `max_file_store` only to its system account. But a lone server checks a new stream's
  * `max_bytes` against it before anything else, so requests that can never succeed find it. Undefined on a cluster.
  */
-export async function probeServerLimit(broker: Broker): Promise<number | undefined> {
+async function probeServerLimit(broker: Broker): Promise<number | undefined> {
   const name = broker.names.incoming;
   const isTooMuch = async (bytes: number): Promise<boolean> => {
     const invalid = { name, storage: 'file', max_bytes: Math.round(bytes), duplicate_window: -1 };
-    const answer = await broker.ask<{ error?: { err_code: number } }>(`$JS.API.STREAM.CREATE.${name}`, invalid, 2000);
+    const answer = await broker.ask<{ error?: { err_code: number } }>(
+      `${broker.api}.STREAM.CREATE.${name}`,
+      invalid,
+      2000,
+    );
     if (!answer) throw new Error('The broker did not answer.');
     return answer.error?.err_code === API_ERROR.storageExceeded;
   };
@@ -46,4 +50,36 @@ export async function fullestStorage(
   return limits
     .filter(({ limitBytes }) => limitBytes > 0)
     .toSorted((a, b) => b.usedBytes / b.limitBytes - a.usedBytes / a.limitBytes)[0];
+}
+
+/** The broker's limits on storage, as far as the lead has found them out. */
+export class StorageLimits {
+  /** Resolves once it has tried. */
+  readonly known: Promise<unknown>;
+  private readonly broker: Broker;
+  private readonly tried = Promise.withResolvers<void>();
+  private probed: number | undefined;
+  private met: { bytes: number; until: number } | undefined;
+
+  constructor(broker: Broker) {
+    this.broker = broker;
+    this.known = this.tried.promise;
+  }
+
+  get serverLimit(): number | undefined {
+    return this.probed ?? (this.met && performance.now() < this.met.until ? this.met.bytes : undefined);
+  }
+
+  async probe(): Promise<void> {
+    this.probed = await probeServerLimit(this.broker).finally(this.tried.resolve);
+  }
+
+  /** A cluster's servers show their limit only by refusing a write. It is believed for a while, since it may be raised. */
+  async noteRefusal(): Promise<void> {
+    this.met = { bytes: (await this.broker.jsm.getAccountInfo()).storage, until: performance.now() + 3_600_000 };
+  }
+
+  fullest(streams: StreamInfo[]): Promise<FarmStatus['storage']> {
+    return fullestStorage(this.broker, this.serverLimit, streams);
+  }
 }

@@ -81,11 +81,14 @@ export async function cancelJobs(parts: CancelParts, ids: string[], tickets?: Se
   }
 
   const results = new Map(
-    ids.map((id, index): [string, Cancellation] => [id, { id, cancelled: [], known: !!first[index]?.length }]),
+    ids.map((id, index): [string, Cancellation] => [
+      id.normalize(),
+      { id, cancelled: [], known: !!first[index]?.length },
+    ]),
   );
   const note = ({ id, ticket, stream, seq, priority }: JobRecord, was: Was | undefined): void => {
     if (!was) return;
-    results.get(id)?.cancelled.push(was);
+    results.get(id.normalize())?.cancelled.push(was);
     events.add({ kind: 'cancelled', id, ticket, stream, seq });
     broker.announceOutcome({ id, ticket, priority, stream: stream ?? broker.names.incoming, outcome: 'cancelled' });
   };
@@ -105,5 +108,5 @@ export async function cancelJobs(parts: CancelParts, ids: string[], tickets?: Se
       .flush()
       .catch((error: unknown) => (isStorageFull(error) ? undefined : Promise.reject(explained(error))));
   }
-  return [...results.values()];
+  return ids.flatMap((id) => results.get(id.normalize()) ?? []);
 }

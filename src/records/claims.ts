@@ -97,13 +97,17 @@ export class Claims {
   private readonly broker: Broker;
   private readonly bucket: Bucket;
 
-  constructor(broker: Broker) {
+  private readonly isPools: boolean;
+
+  /** A pool may read only its own claims, and so from any replica. */
+  constructor(broker: Broker, isPools = false) {
+    this.isPools = isPools;
     this.broker = broker;
     this.bucket = new Bucket(broker, broker.names.runsBucket);
   }
 
   get(job: JobRef): Promise<Entry<Claim | undefined>> {
-    return this.bucket.get<Claim>(keyOf(job), 'job');
+    return this.bucket[this.isPools ? 'getFromAny' : 'get']<Claim>(keyOf(job), 'job');
   }
 
   /**
@@ -140,10 +144,18 @@ export class Claims {
   }
 
   /** The claims from sequence `from` on, and where the next page starts if there may be one. */
-  async page(from: number): Promise<{ claims: Claim[]; next: number | undefined }> {
+  async page(from: number): Promise<{ claims: Claim[]; revisions: number[]; next: number | undefined }> {
     const page = await readPage(this.broker, this.bucket.stream, from, '>', CLAIMS_A_PAGE);
     const last = page.at(-1);
-    return { claims: page.flatMap((message) => recordIn<Claim>(message, 'job') ?? []), next: last && last.seq + 1 };
+    const found = page.flatMap((message) => {
+      const claim = recordIn<Claim>(message, 'job');
+      return claim ? { claim, revision: message.seq } : [];
+    });
+    return {
+      claims: found.map(({ claim }) => claim),
+      revisions: found.map(({ revision }) => revision),
+      next: last && last.seq + 1,
+    };
   }
 
   async *all(): AsyncGenerator<Claim> {

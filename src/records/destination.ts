@@ -5,12 +5,11 @@ import { ackSubject } from '../farm/topology.ts';
 import type { Addressed } from '../job/message.ts';
 import type { BatchPublisher } from '../nats/batch.ts';
 import type { StreamInfo } from '../nats/client.ts';
-import { leaderInfo, scan } from '../nats/stored.ts';
+import { leaderInfo } from '../nats/stored.ts';
 import { endsWithin, Turns } from '../system/async.ts';
 import { acksOf } from './advisories.ts';
 import type { Copy } from './copies.ts';
 import type { EventLog } from './event-log.ts';
-import { sightingOf } from './events.ts';
 import { survey } from './survey.ts';
 import type { Unclaimed } from './unclaimed.ts';
 
@@ -141,15 +140,6 @@ export class Destination {
   level(): void {
     this.unclaimed = undefined;
     if (this.last !== undefined) this.advance(this.last);
-  }
-
-  /** Records every job in the stream again, since the events have lost track of some. */
-  async adoptAll(): Promise<void> {
-    const { broker, events } = this.parts;
-    for await (const page of scan(broker, this.stream, { to: this.tail?.seq ?? 0 })) {
-      for (const message of page) events.add(sightingOf(broker.names, this.stream, message));
-      await events.flush();
-    }
   }
 
   async publish(jobs: readonly Copy[]): Promise<number> {

@@ -58,7 +58,7 @@ export class Fold {
       'replays' in event && event.replays && !row.record.moves ? table.get(event.replays)?.record : undefined;
     if (replayed?.state === 'dead') row = this.change(row, { kind: 'inherited', from: replayed }, position);
     if (!before && table.lost > 0) {
-      for (const lost of table.rows('WHERE id = ? AND watch = ?', event.id, WATCH.lost))
+      for (const lost of table.rows('WHERE id = ? AND watch = ?', event.id.normalize(), WATCH.lost))
         this.change(lost, { kind: 'superseded' }, position);
     }
     if (event.kind === 'placed' && this.hasEarly) this.applyEarly(event);

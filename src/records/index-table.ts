@@ -54,7 +54,19 @@ export class IndexTable {
 
   put({ record, base, last }: Row, before: JobRecord | undefined): void {
     const { ticket, id, stream = null, priority = null, seq = null, state, digest = null } = record;
-    const values = [id, stream, priority, seq, state, watchOf(record), acceptedMillisOf(ticket), digest, base, last];
+    // An id is found however its letters were composed.
+    const values = [
+      id.normalize(),
+      stream,
+      priority,
+      seq,
+      state,
+      watchOf(record),
+      acceptedMillisOf(ticket),
+      digest,
+      base,
+      last,
+    ];
     this.run(
       'REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)',
       ...keyOf(ticket),

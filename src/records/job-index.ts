@@ -94,12 +94,22 @@ export class JobIndex {
     return this.table.rows(clause, firstSeq, firstLetter, limit, fromBase);
   }
 
+  /** How many open, lost or dead jobs need the events before `firstSeq`. */
+  openBefore(firstSeq: number): number {
+    return (
+      this.table.all<{ jobs: number }>(
+        `SELECT count(*) AS jobs FROM jobs WHERE base < ? AND (watch > 0 OR state = 'dead')`,
+        firstSeq,
+      )[0]?.jobs ?? 0
+    );
+  }
+
   /** For each id, its newest jobs, newest first. */
   withIds(ids: string[], most = MOST_OF_AN_ID): JobRecord[][] {
     return ids.map((id) =>
       this.table
-        .records('WHERE id IN (?, ?) ORDER BY accepted DESC, seq DESC LIMIT ?', id, hashedId(id), most)
-        .map((record) => ({ ...record, id })),
+        .records('WHERE id IN (?, ?) ORDER BY accepted DESC, seq DESC LIMIT ?', id.normalize(), hashedId(id), most)
+        .map((record) => (record.id === hashedId(id) ? { ...record, id } : record)),
     );
   }
 

@@ -102,16 +102,17 @@ export class Records {
   async find(ids: string[], most?: number): Promise<JobRecord[][]> {
     // The checkpoint comes first: a job that it covers is then in the index.
     const checkpoint = this.parts.checkpoint() ?? (await readCheckpoint(this.parts.broker));
-    const wanted = new Set(ids);
+    const wanted = new Set(ids.map((id) => id.normalize()));
     const unrouted: Outgoing[] = [];
     for await (const jobs of unroutedJobs(this.parts.broker, checkpoint))
-      unrouted.push(...jobs.filter(({ jobId }) => wanted.has(jobId)));
+      unrouted.push(...jobs.filter(({ jobId }) => wanted.has(jobId.normalize())));
     await this.catchUp();
     return withUnrouted(ids, await this.index.call('withIds', ids, most), unrouted);
   }
 
   private async read(isUrgent: boolean): Promise<boolean> {
     const { broker, writer } = this.parts;
+    await writer.confirmLead();
     const tails = writer.tails();
     // On a full store the lead's own events wait, and what is stored is still worth an answer.
     const isFlushed = await writer.events.flush().then(

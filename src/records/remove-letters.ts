@@ -24,7 +24,7 @@ export async function removeLetters(broker: Broker, letters: readonly StoredMess
     else await pMap(own, ({ seq }) => deleteMessage(broker, deadLetters, seq), { concurrency: 256 });
   }
   const parts = letters.flatMap(({ header }) =>
-    [HEADER.bodyAt, HEADER.headersAt].flatMap((name) => headerValue(header, name) ?? []),
+    [HEADER.bodyAt, HEADER.headersAt].flatMap((name) => headerValue(header, name)?.split(' ') ?? []),
   );
   await pMap(
     parts.filter((part) => !/[*>]/.test(part)),

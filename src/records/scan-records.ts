@@ -6,13 +6,12 @@ import { unroutedJobs } from '../farm/unrouted.ts';
 import type { Place, RecordEvent } from '../job/lifecycle.ts';
 import { millisOf, ticketOf } from '../job/message.ts';
 import type { JobRecord } from '../job/record.ts';
-import { getMessage, scan, streamInfo } from '../nats/stored.ts';
+import { getMessage, scan } from '../nats/stored.ts';
 import { acksOf, termDetail, terminationsOf } from './advisories.ts';
 import { arrivalOf, eventsIn, type StreamEvent } from './events.ts';
 import { openInMemory } from './index-file.ts';
 import { hashedId, JobIndex } from './job-index.ts';
-import { survey } from './survey.ts';
-import type { Unclaimed } from './unclaimed.ts';
+import { surveyAll } from './survey.ts';
 import { withUnrouted } from './unrouted-records.ts';
 
 export const GONE = 'It has left its stream, and nothing says that a worker finished it.';
@@ -22,11 +21,11 @@ export async function scanRecords(broker: Broker, ids: string[], most?: number):
   const { names } = broker;
   await requireCurrentLayout(broker);
   const index = new JobIndex(openInMemory());
-  const wanted = new Set(ids.flatMap((id) => [id, hashedId(id)]));
+  const wanted = new Set(ids.flatMap((id) => [id.normalize(), hashedId(id)]));
   const now = { seq: Number.MAX_SAFE_INTEGER, at: broker.now() };
   const apply = (event: RecordEvent | StreamEvent, position = now): void => {
     const id = 'id' in event ? event.id : 'record' in event ? event.record.id : undefined;
-    if (id === undefined || wanted.has(id)) index.apply(event, position);
+    if (id === undefined || wanted.has(id.normalize())) index.apply(event, position);
   };
   let next = 1;
   const foldEvents = async (): Promise<void> => {
@@ -41,22 +40,13 @@ export async function scanRecords(broker: Broker, ids: string[], most?: number):
   await foldEvents();
 
   // What the last lead wrote after its last checkpoint.
-  const tiers = Object.keys((await broker.revisions.active()).streams).map((stream) => names.tierStream(stream));
-  const unclaimed = new Map<string, Unclaimed>();
-  for (const stream of [...tiers, names.deadLetters]) {
-    const info = await streamInfo(broker, stream);
-    if (!info) continue;
-    const known = checkpoint?.tails?.[stream];
-    const tail = known?.created === info.created ? known : { created: info.created, seq: 0, since: 0 };
-    if (info.state.last_seq > tail.seq)
-      unclaimed.set(stream, await survey(broker, stream, tail, info.state.last_seq, apply));
-  }
+  const unclaimed = await surveyAll(broker, Object.keys((await broker.revisions.active()).streams), checkpoint, apply);
   const unrouted: Outgoing[] = [];
   for await (const jobs of unroutedJobs(broker, checkpoint)) {
     for (const job of jobs) {
       const seq = unclaimed.get(job.stream)?.claim(job.ticket);
       if (seq !== undefined) apply(arrivalOf(job, seq, 'routed'));
-      else if (wanted.has(job.jobId)) unrouted.push(job);
+      else if (wanted.has(job.jobId.normalize())) unrouted.push(job);
     }
   }
 

@@ -1,7 +1,7 @@
 import type { Broker } from '../farm/broker.ts';
-import type { StreamTail } from '../farm/checkpoint.ts';
+import type { Checkpoint, StreamTail } from '../farm/checkpoint.ts';
 import type { RecordEvent } from '../job/lifecycle.ts';
-import { scan } from '../nats/stored.ts';
+import { scan, streamInfo } from '../nats/stored.ts';
 import { acksOf, terminationsOf } from './advisories.ts';
 import { eventsIn, sightingOf } from './events.ts';
 import { Unclaimed } from './unclaimed.ts';
@@ -41,4 +41,23 @@ export async function survey(
     }
   }
   return new Unclaimed(tail.seq, tickets, ackedAt);
+}
+
+/** What the last lead wrote after `checkpoint`, in these tier streams and the dead-letter stream. */
+export async function surveyAll(
+  broker: Broker,
+  streams: string[],
+  checkpoint: Checkpoint | undefined,
+  onSighting: (event: RecordEvent) => unknown,
+): Promise<Map<string, Unclaimed>> {
+  const unclaimed = new Map<string, Unclaimed>();
+  for (const stream of [...streams.map((name) => broker.names.tierStream(name)), broker.names.deadLetters]) {
+    const info = await streamInfo(broker, stream);
+    if (!info) continue;
+    const known = checkpoint?.tails?.[stream];
+    const tail = known?.created === info.created ? known : { created: info.created, seq: 0, since: 0 };
+    if (info.state.last_seq > tail.seq)
+      unclaimed.set(stream, await survey(broker, stream, tail, info.state.last_seq, onSighting));
+  }
+  return unclaimed;
 }

@@ -8,6 +8,8 @@ import type { Writer } from './writer.ts';
 /** A new lead needs the last moments' events, however full the history is. */
 const KEPT_AT_LEAST_MS = 60_000;
 const SNAPSHOTS_A_PAGE = 2000;
+/** Twice a snapshot's usual size. */
+const SNAPSHOT_BYTES = 600;
 const MOST_ROUNDS = 3;
 
 interface TrimParts {
@@ -38,14 +40,22 @@ async function carryOver({ broker, writer, records }: TrimParts, firstSeq: numbe
   }
 }
 
-/** Removes the events that are past the history. No open or lost job loses its record, nor one with a dead letter. */
-export async function trimEvents(parts: TrimParts, farm: Farm): Promise<void> {
+/** Removes the events that are past the history, or at least this share of them. No open or lost job loses its record, nor one with a dead letter. */
+export async function trimEvents(parts: TrimParts, farm: Farm, share: number): Promise<void> {
   const { broker, writer, records } = parts;
   const { events } = broker.names;
   const [{ state }, cutoff] = await Promise.all([leaderInfo(broker, events), cutoffOf(broker, farm)]);
-  if (state.messages <= 1 || new Date(state.first_ts) >= cutoff || !(await records.freshen())) return;
-  const recent = await getMessage(broker, events, { start_time: cutoff.toISOString(), next_by_subj: '>' });
-  const firstSeq = recent?.seq ?? state.last_seq + 1;
+  const isOld = new Date(state.first_ts) < cutoff;
+  if (state.messages <= 1 || (!isOld && share === 0) || !(await records.freshen())) return;
+  const recent = isOld
+    ? await getMessage(broker, events, { start_time: cutoff.toISOString(), next_by_subj: '>' })
+    : undefined;
+  const byShare = state.first_seq + Math.floor(share * state.messages);
+  // Where most of those jobs are still open, their snapshots would take more room than is freed.
+  const isWorthIt =
+    share > 0 && (await records.index.call('openBefore', byShare)) * SNAPSHOT_BYTES < share * state.bytes;
+  const firstSeq = Math.max(isOld ? (recent?.seq ?? state.last_seq + 1) : 0, isWorthIt ? byShare : 0);
+  if (firstSeq <= state.first_seq) return;
   // A snapshot that an event has overtaken is taken again.
   for (let round = 1; await carryOver(parts, firstSeq); round++) if (round === MOST_ROUNDS) return;
   const kept = await getMessage(broker, events, { seq: firstSeq, next_by_subj: broker.names.record('checkpoint') });

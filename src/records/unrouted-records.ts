@@ -19,10 +19,12 @@ function unroutedRecord({
 
 /** `found` with the jobs that have no record yet, each id's newest first. */
 export function withUnrouted(ids: string[], found: JobRecord[][], unrouted: Outgoing[]): JobRecord[][] {
-  const byId = Map.groupBy(unrouted, ({ jobId }) => jobId);
+  const byId = Map.groupBy(unrouted, ({ jobId }) => jobId.normalize());
   return ids.map((id, index) => {
     const records = found[index] ?? [];
-    const fresh = (byId.get(id) ?? []).filter((job) => !records.some(({ ticket }) => ticket === job.ticket));
+    const fresh = (byId.get(id.normalize()) ?? []).filter(
+      (job) => !records.some(({ ticket }) => ticket === job.ticket),
+    );
     return [...records, ...fresh.flatMap((job) => unroutedRecord(job) ?? [])].toSorted(
       (a, b) =>
         acceptedMillisOf(b.ticket) - acceptedMillisOf(a.ticket) || incomingSeqOf(b.ticket) - incomingSeqOf(a.ticket),

@@ -68,7 +68,14 @@ export class Forwarder {
     const [behind, owed]: [Checkpoint['behind'], Checkpoint['behind']] = [{}, {}];
     for (const lane of this.lanes.values())
       if (lane.behind !== undefined) [behind[lane.stream], owed[lane.stream]] = [lane.behind, lane.owed];
-    return { journal: this.start.journal, through: this.position.seq, time: this.position.time, behind, owed };
+    return {
+      journal: this.start.journal,
+      base: this.start.base,
+      through: this.position.seq,
+      time: this.position.time,
+      behind,
+      owed,
+    };
   }
 
   /** A job that was bound for `stream` has been removed from the incoming stream. */

@@ -1,11 +1,8 @@
 import type { Broker } from '../farm/broker.ts';
-import { provision } from '../farm/provision.ts';
+import { DRIFT_REPORTED_MS, provision } from '../farm/provision.ts';
 import type { ActiveFarm } from '../farm/revisions.ts';
 import { topologyOf } from '../farm/topology.ts';
 import type { Log } from '../job/log.ts';
-
-/** Mended drift is reported for this long, since jobs may have been lost before it was mended. */
-const REPORT_FOR_MS = 5 * 60_000;
 
 /** A pass costs a few requests a stream, so a large farm is checked less often. */
 const EVERY_MS = { least: 5000, perStream: 100 };
@@ -55,7 +52,7 @@ export class Repairer {
       if (this.drift().get(stream) !== text) this.log.warn({ stream }, text);
       this.drifted.set(stream, {
         message: text,
-        until: performance.now() + (kind === 'conflict' ? 30_000 : REPORT_FOR_MS),
+        until: performance.now() + (kind === 'conflict' ? 30_000 : DRIFT_REPORTED_MS),
       });
     }
     const failure = found.find(({ kind }) => kind === 'failed');

@@ -23,7 +23,7 @@ async function lastBefore(broker: Broker, time: string, lastSeq: number): Promis
 /** Where to go on, given that the incoming stream may no longer be the one that `saved` describes. */
 export async function resumePoint(broker: Broker, saved: Checkpoint | undefined, log: Log): Promise<Checkpoint> {
   const { incoming } = broker.names;
-  const { created: journal, state } = await leaderInfo(broker, incoming);
+  const { created: journal, state, config } = await leaderInfo(broker, incoming);
   const afresh: Checkpoint = { journal, through: 0, time: '0', behind: {} };
   const anchor = saved?.through ? await getMessage(broker, incoming, { seq: saved.through }) : undefined;
   const intact = anchor ? anchor.time === saved?.time : saved?.journal === journal && state.last_seq >= saved.through;
@@ -42,5 +42,6 @@ export async function resumePoint(broker: Broker, saved: Checkpoint | undefined,
   if (saved?.through && !intact)
     log.warn({ from: point.through + 1 }, `${incoming} was recreated, restored or cut short.`);
   await restartAt(broker.revisions, journal, intact || recreated ? Infinity : point.through + 1);
-  return point;
+  const base = Math.max(0, (config.first_seq ?? 0) - 1);
+  return base > 0 ? { ...point, base, through: Math.max(point.through, base) } : point;
 }

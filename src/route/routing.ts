@@ -1,6 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { repeat } from '../farm/repeat.ts';
 import { type Checkpoint, CHECKPOINT_KEY, readCheckpoint } from '../farm/checkpoint.ts';
+import { repeat } from '../farm/repeat.ts';
+import { messageOf } from '../job/errors.ts';
+import { explained } from '../nats/errors.ts';
 import { TailRemoved } from '../nats/tail.ts';
 import { sleep, Wakeup } from '../system/async.ts';
 import { Forwarder, type ForwarderParts } from './forwarder.ts';
@@ -8,6 +10,7 @@ import { resumePoint } from './resume.ts';
 
 const CHECKPOINT_MS = 50;
 const IDLE_CHECKPOINT_MS = 3000;
+const UNRECORDED_MS = 10_000;
 /** Several routers may settle one activation. More removals than that are a fault. */
 const REMOVALS = { inARow: 5, apartMs: 500 };
 
@@ -17,6 +20,7 @@ export class Routing {
   private forwarder: Forwarder | undefined;
   private readonly moved = new Wakeup();
   private recorded = { text: '', revision: 0 };
+  private unrecordedSince: { at: number; error: unknown } | undefined;
   private readonly parts: ForwarderParts;
   private readonly inherited: Checkpoint | undefined;
 
@@ -28,6 +32,21 @@ export class Routing {
 
   checkpoint(): Checkpoint | undefined {
     return this.forwarder?.checkpoint();
+  }
+
+  /** Why no checkpoint can be stored, once that has outlasted an election. */
+  unrecorded(): string | undefined {
+    const since = this.unrecordedSince;
+    return since && performance.now() - since.at > UNRECORDED_MS
+      ? `The router cannot store its records: ${messageOf(explained(since.error))}`
+      : undefined;
+  }
+
+  /** Whether the store has gone back behind the last checkpoint, as after a restore. */
+  async isAheadOfStore(): Promise<boolean> {
+    const known = this.recorded.revision;
+    const { revision } = await this.parts.broker.state.get(CHECKPOINT_KEY);
+    return revision > 0 && revision < known;
   }
 
   discount(stream: string, incomingSeq: number): void {
@@ -45,7 +64,13 @@ export class Routing {
       repeat({ what: 'route', everyMs: 100, signal, log, broker }, () => this.forward(signal)),
       repeat({ what: 'record the checkpoint', everyMs: 0, signal, log }, async () => {
         await sleep(CHECKPOINT_MS, signal);
-        if (!(await this.record()) && !signal.aborted) await this.moved.waitAtMost(IDLE_CHECKPOINT_MS);
+        const at = this.unrecordedSince?.at ?? performance.now();
+        const hadNews = await this.record().catch((error: unknown) => {
+          this.unrecordedSince = { at, error };
+          throw error;
+        });
+        this.unrecordedSince = undefined;
+        if (!hadNews && !signal.aborted) await this.moved.waitAtMost(IDLE_CHECKPOINT_MS);
       }),
     ]);
     // If this is lost, the next lead finds out what was written since the last.

@@ -2,7 +2,7 @@ import type { Broker } from '../farm/broker.ts';
 import { readLayout } from '../farm/layout.ts';
 import type { Roster, RouterPresence } from '../farm/presence.ts';
 import { provisionOrFail } from '../farm/provision.ts';
-import { activeOf, hashOf } from '../farm/revisions.ts';
+import { activeOf, hashOf, type Revision } from '../farm/revisions.ts';
 import { topologyOf } from '../farm/topology.ts';
 import { FarmError, UnreachableError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
@@ -23,6 +23,8 @@ const UNHELD_GRACE_MS = 5000;
 export class RulesPublisher {
   private state: 'starting' | 'waiting' | 'edited' | 'settled' = 'starting';
   private lastHeldAt = 0;
+  /** The newest revision that it has seen in force. */
+  newest: Pick<Revision, 'number' | 'hash'> | undefined;
   private candidate: Farm | undefined;
   /** The hash of the last good rules. */
   hash: string;
@@ -51,6 +53,13 @@ export class RulesPublisher {
     this.state = 'edited';
   }
 
+  /** A restored store has older rules than were in force. If those were this file's, it wins again. */
+  noteActive({ number, hash }: Revision): void {
+    const { newest } = this;
+    if (newest && number < newest.number && hash !== newest.hash && newest.hash === this.hash) this.state = 'edited';
+    this.newest = { number, hash };
+  }
+
   refused(problem: string): void {
     if (problem !== this.problem)
       this.log.error({}, `The routes file is refused, and the last good rules stay in force:\n${problem}`);
@@ -76,7 +85,7 @@ export class RulesPublisher {
     const now = active?.hash === hash ? active : activeOf(await activate(this.broker, farm, active?.number));
     if (now?.hash !== hash) return;
     this.log.info({ revision: now.number, rules: hash }, `The routes file is in force as revision ${now.number}.`);
-    [this.farm, this.hash] = [farm, hash];
+    [this.farm, this.hash, this.newest] = [farm, hash, now];
     if (this.candidate !== candidate) return;
     if (candidate) this.problem = undefined;
     [this.candidate, this.state] = [undefined, 'settled'];

@@ -11,9 +11,19 @@ export class Term {
   private readonly broker: Broker;
   private sureUntil: number | undefined = performance.now() + SURE_FOR_MS;
 
+  private mustVerify = false;
+  /** The broker came back with an older store, so nothing that this lead remembers may be written. */
+  isVoid = false;
+  /** Asked after each outage. */
+  isAheadOfStore = (): Promise<boolean> => Promise.resolve(false);
+
   constructor(broker: Broker, id: string) {
     this.broker = broker;
     this.id = id;
+  }
+
+  noteOutage(): void {
+    [this.mustVerify, this.sureUntil, this.gaps] = [true, undefined, this.gaps + 1];
   }
 
   get isSure(): boolean {
@@ -24,6 +34,7 @@ export class Term {
 
   /** A read of the head that began at `askedAt` has named this term. */
   renew(askedAt: number): void {
+    if (this.mustVerify) return;
     this.sureUntil = Math.max((this.isSure && this.sureUntil) || 0, askedAt + SURE_FOR_MS);
   }
 
@@ -33,8 +44,11 @@ export class Term {
   }
 
   private async readHead(): Promise<void> {
-    const askedAt = performance.now();
+    const [askedAt, { gaps }] = [performance.now(), this];
+    this.isVoid ||= this.mustVerify && (await this.isAheadOfStore());
+    if (this.isVoid) throw new Error("The broker's store has gone back in time.");
     if ((await this.broker.revisions.head())?.lead?.term !== this.id) throw new Error('Another router leads now.');
+    if (gaps === this.gaps) this.mustVerify = false;
     this.renew(askedAt);
   }
 }

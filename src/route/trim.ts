@@ -1,10 +1,11 @@
 import type { Broker } from '../farm/broker.ts';
 import { floorOf, readCheckpoint } from '../farm/checkpoint.ts';
 import type { ActiveFarm } from '../farm/revisions.ts';
+import { isStorageFull } from '../nats/errors.ts';
 import { getMessage, leaderInfo, streamInfo } from '../nats/stored.ts';
 
-/** Removes routed jobs that are past `history` or `history_size`, and what only they needed. */
-export async function trimHistory(broker: Broker, { rules: { farm } }: ActiveFarm): Promise<void> {
+/** Removes routed jobs that are past `history` or `history_size`, or at least this share of them, and what only they needed. */
+export async function trimHistory(broker: Broker, { rules: { farm } }: ActiveFarm, share = 0): Promise<void> {
   const { incoming, submit } = broker.names;
   const checkpoint = await readCheckpoint(broker);
   const { created, state, ts } = await leaderInfo(broker, incoming);
@@ -16,7 +17,7 @@ export async function trimHistory(broker: Broker, { rules: { farm } }: ActiveFar
     (await getMessage(broker, incoming, { start_time: cutoff.toISOString(), next_by_subj: submit }))?.seq ??
     state.last_seq + 1;
   const byAge = state.messages > 0 && new Date(state.first_ts) < cutoff ? await firstRecent() : 0;
-  const excess = state.bytes > farm.historyBytes ? 1 - farm.historyBytes / state.bytes : 0;
+  const excess = Math.max(share, 1 - farm.historyBytes / state.bytes);
   const bySize = state.first_seq + Math.ceil(excess * state.messages);
   const keepFrom = Math.min(floor + 1, Math.max(byAge, bySize));
   if (keepFrom > Math.max(1, state.first_seq)) await broker.jsm.streams.purge(incoming, { seq: keepFrom });
@@ -37,4 +38,15 @@ export async function trimHistory(broker: Broker, { rules: { farm } }: ActiveFar
       kept.length === head.revisions.length && Object.keys(dropped).length === Object.keys(head.dropped).length;
     return same ? undefined : { ...head, revisions: kept, dropped };
   });
+}
+
+/** A full store takes neither new rules nor a new lead, who would trim it. So any router frees it of routed jobs. */
+export async function withRoom<Result>(broker: Broker, write: () => Promise<Result>): Promise<Result> {
+  try {
+    return await write();
+  } catch (error) {
+    if (!isStorageFull(error)) throw error;
+    await trimHistory(broker, await broker.revisions.active(), 0.5);
+    return write();
+  }
 }

@@ -24,6 +24,16 @@ function malformed(headers: Headers, detail: string): Content {
 }
 
 const JSON_SLIPS: [RegExp, string][] = [
+  [/^[ \t]*```/m, 'This is a Markdown fence. Remove it.'],
+  [
+    /^\s*"?[^\s{}[\]#/][^{}[\]\n]{0,200}[,;\t]/,
+    'This looks like CSV. Write each row as a JSON object on a line of its own.',
+  ],
+  [
+    /"(?:[A-Za-z]:|\\\\[\w.-]+)\\[^\\]/,
+    String.raw`A backslash in a path is written twice, as in "C:\\shots", or as "/".`,
+  ],
+  [/:\s*-?0\d/, 'A JSON number has no leading zero. Write 1, or "0001" in quotes.'],
   [
     /[:,[]\s*-?(?:NaN|Infinity)\b/,
     'JSON has no NaN or Infinity: send null (in Python, json.dumps with allow_nan=False finds them).',

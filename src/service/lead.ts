@@ -11,20 +11,20 @@ import { recordJobsOfLayout1 } from '../migrate/layout-1.ts';
 import { leaderInfo } from '../nats/stored.ts';
 import type { Metrics } from '../observe/metrics.ts';
 import { Monitor } from '../observe/monitor.ts';
+import { StorageLimits } from '../observe/storage.ts';
 import { Claims } from '../records/claims.ts';
 import type { Step } from '../records/move-plan.ts';
 import { Mover } from '../records/mover.ts';
 import { Records } from '../records/records.ts';
-import { trimEvents } from '../records/trim-events.ts';
 import { Writer } from '../records/writer.ts';
 import { Repairer } from '../route/repair.ts';
 import { Routing } from '../route/routing.ts';
 import type { Term } from '../route/term.ts';
-import { trimHistory } from '../route/trim.ts';
 import { Gates } from '../supervise/gates.ts';
 import { announceLetter } from '../supervise/letters.ts';
 import { supervise } from '../supervise/supervise.ts';
 import type { Supervisor } from '../supervise/supervisor.ts';
+import { Room } from './room.ts';
 
 export interface LeadParts {
   broker: Broker;
@@ -43,6 +43,7 @@ export class Lead {
   readonly monitor: Monitor;
   readonly term: Term;
   private readonly done: Promise<void>;
+  private readonly room: Room;
   private readonly repairer: Repairer;
   private readonly supervisor: Supervisor;
   private readonly ended = new AbortController();
@@ -71,7 +72,15 @@ export class Lead {
       workers: workerRoster(broker, signal),
       discount: (stream, seq) => routing.discount(stream, seq),
     };
+    const storage = new StorageLimits(broker);
+    this.room = new Room(this.supervisor, storage);
+    term.isAheadOfStore = () => routing.isAheadOfStore();
+    const onDown = (): void => term.noteOutage();
+    broker.on('down', onDown);
+    signal.addEventListener('abort', () => broker.off('down', onDown));
     this.monitor = new Monitor({
+      storage,
+      unrecorded: () => routing.unrecorded(),
       ...parts,
       ...this.supervisor,
       refusals: () => routing.refusals(),
@@ -120,16 +129,14 @@ export class Lead {
   }
 
   private async work(): Promise<unknown> {
-    const { supervisor, parts } = this;
-    const { broker, log, signal, records } = supervisor;
+    const { supervisor, room } = this;
+    const { broker, log, signal } = supervisor;
     return Promise.all([
       this.routing.run(signal),
       supervise(supervisor),
-      repeat({ what: 'trim the history', everyMs: 5000, signal, log, broker }, async () => {
-        await trimHistory(broker, parts.farm());
-        await records.acks.purgeFolded();
-        await trimEvents(supervisor, parts.farm().rules.farm);
-      }),
+      repeat({ what: 'trim the history', everyMs: 0, signal, log, broker }, () =>
+        room.pass().finally(() => room.untilDue()),
+      ),
     ]);
   }
 
@@ -144,6 +151,7 @@ export class Lead {
     const { withdrawn } = this.supervisor.writer;
     const jobs = withdrawn.size > 0 ? passed.filter(({ ticket }) => !withdrawn.has(ticket)) : passed;
     metrics.routed(stream, jobs);
+    this.room.noteRouted(jobs);
     this.monitor.noteRouted(jobs);
     if (stream !== broker.names.deadLetters) return;
     for (const { jobId: id, ticket, refusal } of jobs) {

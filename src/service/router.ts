@@ -15,6 +15,7 @@ import type { FarmStatus } from '../observe/status.ts';
 import { contest } from '../route/election.ts';
 import { RulesPublisher } from '../route/rules-publisher.ts';
 import { Term } from '../route/term.ts';
+import { withRoom } from '../route/trim.ts';
 import type { Farm } from '../rules/farm.ts';
 import { sleep } from '../system/async.ts';
 import { Lead } from './lead.ts';
@@ -55,6 +56,7 @@ export class Router {
     if (this.draining) return 'stopping';
     if (!this.broker.connected) return 'not connected to the broker';
     if (performance.now() - this.lastHeadAt > HEALTHY_FOR_MS) return 'cannot read the rules from the broker';
+    if (this.lead?.monitor.intakeTrouble) return this.lead.monitor.intakeTrouble;
     return this.lead && !this.lead.routing.reading ? 'cannot read the incoming stream' : undefined;
   }
 
@@ -85,7 +87,7 @@ export class Router {
       await Promise.all([
         repeat(
           { what: 'apply the routes file', everyMs: TICK_MS, signal, log, broker },
-          () => (this.rules.hasOffer || !this.headIsSettled) && this.rules.pass(),
+          () => (this.rules.hasOffer || !this.headIsSettled) && withRoom(broker, () => this.rules.pass()),
         ),
         repeat({ what: 'read the rules', everyMs: () => (this.lead ? 2 : 1) * TICK_MS, signal, log, broker }, () =>
           this.followHead(),
@@ -104,10 +106,12 @@ export class Router {
   private async start(signal: AbortSignal): Promise<void> {
     for (let failures = 0; !signal.aborted; failures++) {
       try {
-        return await this.rules.pass();
+        return await withRoom(this.broker, () => this.rules.pass());
       } catch (error) {
         const reason = explained(error);
         if ([ConflictError, PermissionError, NewerLayoutError].some((kind) => reason instanceof kind)) throw reason;
+        // On a farm that has rules, the lead's alarms say what is wrong, and the file is offered again and again.
+        if (failures >= 4 && (await this.broker.revisions.head().catch(() => undefined))) return;
         if (failures % 20 === 0) this.log.warn({}, `Waiting for JetStream: ${messageOf(reason)}`);
         await sleep(500, signal);
       }
@@ -115,8 +119,8 @@ export class Router {
   }
 
   private async followHead(): Promise<void> {
-    const askedAt = performance.now();
-    const head = await contest(this.broker, this.id);
+    const [askedAt, newest] = [performance.now(), this.rules.newest];
+    const head = await withRoom(this.broker, () => contest(this.broker, this.id));
     if (head?.lead?.term === this.lead?.term.id) this.lead?.term.renew(askedAt);
     this.headIsSettled = activeOf(head) !== undefined && head?.pending === undefined;
     if (!head || !activeOf(head)) return;
@@ -126,7 +130,10 @@ export class Router {
     const term = head.lead?.router === this.id ? head.lead.term : undefined;
     this.metrics.follow(farm, this.presence(), term !== undefined);
     const { lead, broker, log, metrics, routers, cacheDirectory } = this;
-    if (term === lead?.term.id) return;
+    if (newest === this.rules.newest) this.rules.noteActive(farm.revision);
+    if (term === lead?.term.id && !lead?.term.isVoid) return;
+    if (lead?.term.isVoid)
+      log.warn({}, "The broker's store has gone back in time, as after a restore. Going on from what it has.");
     // Even with the lead regained, another router may have come further meanwhile.
     this.lead = undefined;
     await lead?.stop();
@@ -142,6 +149,6 @@ export class Router {
       routerId: this.id,
       farm: () => this.farm ?? farm,
     };
-    this.lead = new Lead(parts, lead?.routing.checkpoint());
+    this.lead = new Lead(parts, lead?.term.isVoid ? undefined : lead?.routing.checkpoint());
   }
 }

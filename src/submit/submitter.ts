@@ -49,6 +49,8 @@ type ReceiptWriters = Map<string, ReceiptWriter | Error>;
 
 const isDraft = (draft: Draft | Error): draft is Draft => !(draft instanceof Error);
 
+const placementOf = ({ id, stream, route, priority }: Draft): Placement => ({ id, stream, route, priority });
+
 function sole<Result>([result]: (Result | Error)[]): Result {
   if (result instanceof Error) throw result;
   return result as Result;
@@ -85,8 +87,7 @@ export class FarmSubmitter implements Submitter {
   }
 
   async check(input: JobInput, options: SubmitOptions = {}): Promise<Placement> {
-    const { job: _, digest: __, ...placement } = sole(await this.draft([bodyOf(input)], options));
-    return placement;
+    return placementOf(sole(await this.draft([bodyOf(input)], options)));
   }
 
   async submit(input: JobInput, options?: SubmitOptions): Promise<Receipt> {
@@ -94,12 +95,23 @@ export class FarmSubmitter implements Submitter {
   }
 
   async submitAll(inputs: Iterable<JobInput>, options: SubmitOptions = {}): Promise<(Receipt | Error)[]> {
+    const chunks: (Receipt | Error)[][] = [];
+    await this.submitEach(inputs, options, (results) => void chunks.push(results));
+    return chunks.flat();
+  }
+
+  /** Gives the results in order, a few at a time, and keeps none. */
+  async submitEach(
+    inputs: Iterable<JobInput>,
+    options: SubmitOptions,
+    onResults: (results: (Receipt | Error)[]) => void | Promise<void>,
+  ): Promise<void> {
     const chunks: Promise<(Receipt | Error)[]>[] = [];
     const batch = { hasKey: options.key !== undefined, firstSeq: Infinity };
     this.underWay++;
     try {
       for (const bodies of chunksOf(inputs)) {
-        if (chunks.length >= CHUNKS_IN_FLIGHT) await chunks.at(-CHUNKS_IN_FLIGHT);
+        if (chunks.length >= CHUNKS_IN_FLIGHT) await onResults((await chunks.shift()) ?? []);
         const drafts = await this.draft(bodies, options);
         // Asked before the jobs are sent, so that the counts are sure not to hold them yet.
         const writers = await this.writersFor(drafts);
@@ -110,7 +122,7 @@ export class FarmSubmitter implements Submitter {
         const open = hasRepeats ? await this.duplicates.openRepeats(drafts.filter(isDraft)) : undefined;
         chunks.push(this.store(drafts, writers, batch, open));
       }
-      return (await Promise.all(chunks)).flat();
+      for (const chunk of chunks) await onResults(await chunk);
     } catch (error) {
       // The caller's iterator threw. What it gave before is still seen through.
       await Promise.allSettled(chunks);
@@ -118,6 +130,18 @@ export class FarmSubmitter implements Submitter {
     } finally {
       if (--this.underWay === 0) this.idle.wake();
     }
+  }
+
+  /** As `submitEach`, but sends nothing. */
+  async checkEach(
+    inputs: Iterable<JobInput>,
+    options: SubmitOptions,
+    onResults: (results: (Placement | Error)[]) => void | Promise<void>,
+  ): Promise<void> {
+    for (const bodies of chunksOf(inputs))
+      await onResults(
+        (await this.draft(bodies, options)).map((draft) => (isDraft(draft) ? placementOf(draft) : draft)),
+      );
   }
 
   wait(receipts: readonly (Pick<Receipt, 'id' | 'seq'> | Error)[], options: WaitOptions = {}): Promise<JobEnd[]> {

@@ -43,10 +43,10 @@ async function recordsAt(supervisor: Supervisor, jobs: Receipted[]): Promise<(Jo
   return jobs.map(([seq, id], index) => {
     const record = found[index];
     // A recreated incoming stream uses its sequences again.
-    const isCurrent =
+    const isOfThisStream =
       record &&
-      (id === '' || record.id === id) &&
-      acceptedMillisOf(record.ticket) >= Date.parse(checkpoint?.journal ?? '') - 1;
+      (seq <= (checkpoint?.base ?? 0) || acceptedMillisOf(record.ticket) >= Date.parse(checkpoint?.journal ?? '') - 1);
+    const isCurrent = isOfThisStream && (id === '' || record.id === id);
     return isCurrent ? record : seq <= floorOf(checkpoint) ? null : undefined;
   });
 }

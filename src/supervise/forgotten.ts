@@ -23,7 +23,7 @@ async function nudge(broker: Broker, consumer: PoolConsumer): Promise<void> {
     consumer.num_ack_pending,
     isQuiet(consumer, broker.uptimeMs) ? MOST_NUDGES : 1,
   );
-  const subject = pullSubject(consumer.stream_name, consumer.name);
+  const subject = pullSubject(broker, consumer.stream_name, consumer.name);
   for (let nudges = 0; nudges < suspects; nudges++) {
     const { headers } = await broker.nc.request(subject, '{"batch":1,"max_bytes":1,"no_wait":true}', { timeout: 1000 });
     if (headers?.code !== 409) return;

@@ -52,7 +52,9 @@ export function moveWaiting(
     const claimed: JobRef[] = [];
     const load = async (source: StoredMessage, index: number): Promise<Loaded[]> => {
       const [job, record] = [refOf(stream, source), known[index]];
-      const step = record && !isOpen(record.state) ? undefined : planner(job, source, record);
+      // A replica that is behind may still have a message that has ended, or has been moved.
+      const isStale = record && (!isOpen(record.state) || record.stream !== stream || record.seq !== job.seq);
+      const step = isStale ? undefined : planner(job, source, record);
       if (!step) return [];
       const consumer = consumers.find(({ priority }) => priority === job.priority);
       if (!consumer || (job.seq > consumer.delivered.stream_seq && (record?.state ?? 'waiting') === 'waiting'))

@@ -27,7 +27,8 @@ function contentOf(notice: JsMsg): Record<string, unknown> | undefined {
 /** Handles one fetch of notices. A notice stays in its stream until it is dealt with. */
 export async function readNotices(broker: Broker, reader: NoticeReader, signal: AbortSignal, log: Log): Promise<void> {
   const consumer = await broker.js.consumers.get(broker.names.notices, reader.consumer);
-  const notices = await consumer.fetch({ max_messages: reader.width, expires: 5000 });
+  const { max_batch: most } = (await consumer.info(true)).config;
+  const notices = await consumer.fetch({ max_messages: Math.min(reader.width, most || Infinity), expires: 5000 });
   const stop = (): void => notices.stop();
   signal.addEventListener('abort', stop);
   broker.on('down', stop);

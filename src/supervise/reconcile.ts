@@ -12,11 +12,12 @@ import { loadSources } from '../records/sources.ts';
 import { count, listOf } from '../text/text.ts';
 import { findMissing } from './missing.ts';
 import { announcedJobs, type Supervisor } from './supervisor.ts';
+import { sortOut } from './surplus.ts';
 
 /** Time for a worker's event, or the broker's word of an ack, to be stored. */
 const EVIDENCE_WITHIN_MS = 2500;
 /** A job that has ended lies in its stream for a moment longer, so only a lasting surplus counts. */
-const SURPLUS = { lastsMs: 3000, adoptedEveryMs: 300_000 };
+const SURPLUS = { lastsMs: 3000, lookedIntoEveryMs: 300_000 };
 const REFILLS_A_MOVE = 1024;
 
 const PERHAPS_ACKED =
@@ -36,7 +37,10 @@ export class Reconciler {
   private readonly stream: string;
   private readonly source: string;
   private suspects: Suspects | undefined;
-  private adoptAt: number | undefined;
+  /** The stream's end, as far as the events had named it before the last comparison. */
+  private namedThrough = 0;
+  private hasSurplus = false;
+  private sortOutAt: number | undefined;
 
   constructor(supervisor: Supervisor, stream: string) {
     this.supervisor = supervisor;
@@ -53,13 +57,18 @@ export class Reconciler {
     if (suspects) await this.declareLost(suspects);
     this.suspects = undefined;
     // A first look at the index as it is spares an idle or matching stream the rest.
+    this.namedThrough = this.supervisor.writer.to(this.source).tail?.seq ?? 0;
     if (!(await this.compare(false))) await records.frozen(() => this.compare(true));
+    if (!this.hasSurplus) this.sortOutAt = undefined;
+    else if (performance.now() > (this.sortOutAt ??= performance.now() + SURPLUS.lastsMs))
+      this.sortOutAt =
+        (await sortOut(this.supervisor, this.stream)) > 0 ? undefined : performance.now() + SURPLUS.lookedIntoEveryMs;
   }
 
   /** Whether the counts agree. If not, and `closely`, it looks for the difference. */
   private async compare(closely: boolean): Promise<boolean> {
     const { supervisor, stream, source } = this;
-    const { broker, records, writer } = supervisor;
+    const { broker, records } = supervisor;
     const { state } = await leaderInfo(broker, source, broker.names.jobs(stream, '*'));
     const tallies = await records.index.call(
       'tallies',
@@ -69,7 +78,7 @@ export class Reconciler {
     const surplus = PRIORITIES.map(
       (priority, index) => (state.subjects?.[broker.names.jobs(stream, priority)] ?? 0) - (onRecord[index] ?? 0),
     );
-    if (!surplus.some((jobs) => jobs > 0)) this.adoptAt = undefined;
+    this.hasSurplus = false;
     if (surplus.every((jobs) => jobs === 0) || !closely) return surplus.every((jobs) => jobs === 0);
 
     const consumers = await poolConsumers(broker, stream);
@@ -80,15 +89,7 @@ export class Reconciler {
     }
     if (missing.some(({ length }) => length > 0))
       this.suspects = { since: performance.now(), records: missing.flat(), consumers };
-    const isAtRest = broker.now() - Date.parse(state.last_ts) > SURPLUS.lastsMs;
-    if (
-      isAtRest &&
-      surplus.some((jobs) => jobs > 0) &&
-      performance.now() > (this.adoptAt ??= performance.now() + SURPLUS.lastsMs)
-    ) {
-      this.adoptAt = performance.now() + SURPLUS.adoptedEveryMs;
-      await writer.to(source).adoptAll();
-    }
+    this.hasSurplus = surplus.reduce((sum, jobs) => sum + jobs) > state.last_seq - this.namedThrough;
     return false;
   }
 
@@ -160,6 +161,8 @@ export class Reconciler {
         await records.catchUp();
         return due.length;
       });
+      // What was cut off may have included the store's note that a job was removed.
+      if (handled > 0 && handled < REFILLS_A_MOVE) await sortOut(supervisor, stream);
       if (handled < REFILLS_A_MOVE) return;
     }
   }

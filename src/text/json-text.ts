@@ -3,6 +3,8 @@
 export interface Span {
   start: number;
   end: number;
+  /** How deep it nests. */
+  depth?: number;
 }
 
 export interface Member extends Span {
@@ -25,6 +27,8 @@ function skip(pattern: RegExp, text: string, from: number): number {
   return pattern.test(text) ? pattern.lastIndex : text.length;
 }
 
+export const skipBlanks = (text: string, from: number): number => skip(BLANKS, text, from);
+
 /** The value that starts at or after `from`. In text that is not JSON, it ends where its brackets balance. */
 export function valueAt(text: string, from: number): Span {
   const start = skip(BLANKS, text, from);
@@ -33,15 +37,15 @@ export function valueAt(text: string, from: number): Span {
     SCALAR_END.lastIndex = start + 1;
     return { start, end: SCALAR_END.exec(text)?.index ?? text.length };
   }
-  let depth = 0;
+  let [depth, deepest] = [0, 0];
   let at = start;
   do {
     const character = text[at];
-    if (character === '{' || character === '[') depth++;
+    if (character === '{' || character === '[') deepest = Math.max(deepest, ++depth);
     else if (character === '}' || character === ']') depth--;
     at = character === '"' ? endOfString(text, at) : at + 1;
   } while (depth > 0 && at < text.length);
-  return { start, end: at };
+  return { start, end: at, depth: deepest };
 }
 
 /** The members of an object or list in valid JSON. A scalar has none. */

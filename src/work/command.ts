@@ -34,7 +34,7 @@ function isProgram(path: string): boolean {
 
 /** A render runs what is in a scene file, so it does not inherit the worker's login. */
 function inheritedEnvironment(): NodeJS.ProcessEnv {
-  const { server, namespace: _, ...secrets } = OPTION_VARIABLES;
+  const { server, namespace: _, jsDomain: __, ...secrets } = OPTION_VARIABLES;
   const hidden = new Set<string>([...Object.values(secrets), ...(process.env[server]?.includes('@') ? [server] : [])]);
   return Object.fromEntries(Object.entries(process.env).filter(([name]) => !hidden.has(name)));
 }

@@ -19,7 +19,7 @@ export class FirstRuns {
 
   constructor(broker: Broker) {
     this.broker = broker;
-    this.claims = new Claims(broker);
+    this.claims = new Claims(broker, true);
   }
 
   isFirst(job: JobRef, consumerSeq: number): boolean | Promise<boolean> {

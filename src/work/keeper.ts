@@ -40,7 +40,7 @@ const events = new EventLog(broker, broker.names.poolRecord(data.stream));
 const parts: LeaseParts = {
   broker,
   events,
-  claims: new Claims(broker),
+  claims: new Claims(broker, true),
   workerId: data.workerId,
   host: data.host,
   settings: () => settings,

@@ -49,6 +49,7 @@ export class Lease {
   private wantsJob = true;
   private delivery: number;
   private claimed = false;
+  private revision = 0;
   private ended: Claim | undefined;
   private readonly parts: LeaseParts;
   readonly held: Held;
@@ -189,6 +190,9 @@ export class Lease {
     const { job, startedAt } = this.held;
     for (;;) {
       const { value, revision } = await claims.get(job);
+      // Not as old as a replica that is behind would have it. A claim that is gone is asked about by writing.
+      if (revision > 0 && revision < this.revision && (value?.startedAt ?? 0) < startedAt)
+        throw new Error('The claim was read from a replica that is behind.');
       const isOurs = value?.worker === workerId && value.startedAt === startedAt;
       this.claimed ||= isOurs;
       if (isOurs && !value.lapsed && (value.state !== 'running' || value.delivery >= this.delivery)) {
@@ -201,6 +205,7 @@ export class Lease {
       if (!next) return undefined;
       const written = await claims.put(next, revision);
       if (written === undefined) continue;
+      this.revision = written;
       [this.failedOn, this.isOffered] = [next.failedOn ?? [], next.offered === true];
       if (next.state !== 'running') {
         if (!this.isOffered) await this.tellBroker(next, (next.retryAt ?? 0) - broker.now());

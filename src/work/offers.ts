@@ -40,7 +40,7 @@ export class Offers {
   constructor(parts: OfferParts, signal: AbortSignal) {
     this.parts = parts;
     const { broker, stream, host } = parts;
-    this.claims = new Claims(broker);
+    this.claims = new Claims(broker, true);
     const hear = ({ offers }: { offers?: Offer[] }): void => {
       for (const offer of offers ?? [])
         if (offer.job.stream === stream && !offer.failedOn.includes(host)) this.remember(offer);
@@ -103,8 +103,11 @@ export class Offers {
   /** Only the claim can show that it is taken, so silence changes nothing. */
   private isOpen({ job, reply }: Offer): Promise<boolean> {
     return this.claims.get(job).then(
+      // A replica that is behind still has the claim of an earlier delivery.
       ({ value }) =>
-        value?.state === 'retrying' && value.offered === true && value.delivery === deliveriesOf({ reply }),
+        value?.state === 'retrying' &&
+        (value.delivery < deliveriesOf({ reply }) ||
+          (value.offered === true && value.delivery === deliveriesOf({ reply }))),
       () => true,
     );
   }

@@ -11,6 +11,8 @@ const EMPTY_FOR_MS = 20;
 /** Well under what the broker holds for one client. */
 const PULL_BYTES = 8 * 1024 * 1024;
 
+const LARGEST_JOB_BYTES = 65 * 1024 * 1024;
+
 interface Pull {
   inbox: string;
   left: number;
@@ -28,6 +30,7 @@ export class Puller {
   private readonly subscription: Subscription;
   private pull: Pull | undefined;
   private pulls = 0;
+  private bytes = PULL_BYTES;
   /** The broker's own limits on one pull. */
   private most = { jobs: Infinity, bytes: Infinity };
   /** How often the bell has rung. */
@@ -60,15 +63,24 @@ export class Puller {
   async take(priority: Priority, slots: number): Promise<number | undefined> {
     const { rings, broker } = this;
     const batch = Math.min(slots, this.most.jobs);
-    const bytes = Math.min(Math.max(PULL_BYTES, broker.maxPayload * 2), this.most.bytes);
+    const bytes = Math.min(Math.max(this.bytes, broker.maxPayload * 2), this.most.bytes);
     const pull: Pull = (this.pull = { inbox: `${this.inbox}.${++this.pulls}`, left: batch, sentAt: performance.now() });
-    broker.nc.publish(pullSubject(this.source, priority), `{"batch":${batch},"max_bytes":${bytes},"no_wait":true}`, {
-      reply: pull.inbox,
-    });
+    broker.nc.publish(
+      pullSubject(broker, this.source, priority),
+      `{"batch":${batch},"max_bytes":${bytes},"no_wait":true}`,
+      {
+        reply: pull.inbox,
+      },
+    );
     await this.ended.waitAtMost(LOST_AFTER_MS);
     if (pull.status === undefined && broker.connected) await this.awaitLateAnswer(pull);
     this.pull = undefined;
-    if (pull.status === 409 && pull.left === batch) return (await this.learnLimits(priority)) ? undefined : 0;
+    if (pull.status === 409 && pull.left === batch) {
+      if (await this.learnLimits(priority)) return undefined;
+      // The next job may be from before `max_payload` was lowered.
+      this.bytes = Math.min(this.bytes * 2, LARGEST_JOB_BYTES);
+      return 0;
+    }
     if (pull.status && pull.status !== 409 && rings === this.rings)
       this.emptyUntil.set(priority, pull.sentAt + EMPTY_FOR_MS);
     return pull.status === undefined && pull.left === batch ? undefined : batch - pull.left;

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DEAD } from '../support/farm.ts';
 import { type Process, until } from '../support/process.ts';
-import { KEPT, routesOf, WORKED } from './jobs.ts';
+import { KEPT, WORKED } from './jobs.ts';
 import { type Rig, ROOMY } from './rig.ts';
 
 export interface Dice {
@@ -36,7 +36,7 @@ async function restartAll({ farm }: Rig, seconds: number) {
 const STREAMS = ['render-incoming', 'KV_render-state', 'KV_render-runs', DEAD, ...KEPT, ...WORKED];
 
 /** Each with how often it comes in a round. */
-export const FAULTS: Record<string, [times: number, Fault]> = {
+const FAULTS: Record<string, [times: number, Fault]> = {
   'kill -9 of a router': [
     4,
     async (rig) => {
@@ -137,7 +137,7 @@ export const FAULTS: Record<string, [times: number, Fault]> = {
     4,
     async (rig) => {
       rig.side = 1 - rig.side;
-      rig.farm.writeRoutes(routesOf(rig.side));
+      rig.farm.writeRoutes(rig.routes(rig.side));
       // The next fault lands while the edit comes into force.
       await sleep(500);
     },
@@ -153,9 +153,31 @@ export const FAULTS: Record<string, [times: number, Fault]> = {
   'bad edit': [
     1,
     async (rig) => {
-      rig.farm.writeRoutes(routesOf(1 - rig.side).replace('to: probes', 'to: nowhere'));
+      rig.farm.writeRoutes(rig.routes(1 - rig.side).replace('to: probes', 'to: nowhere'));
       await until('a refusal', () => rig.routers[0].metric('reload_failed'));
-      return () => rig.farm.writeRoutes(routesOf(rig.side));
+      return () => rig.farm.writeRoutes(rig.routes(rig.side));
     },
   ],
 };
+
+const OF_A_CLUSTER = ['kill -9 of a broker', 'SIGSTOP of a broker', 'leader change', 'rolling restart', 'partition'];
+
+const OF_ONE_SERVER: typeof FAULTS = {
+  'a store cut short': [1, ({ farm, side }, { below }) => farm.cutShort(KEPT[side], 0.5 + below(50) / 100)],
+  // The runbook's step is to free the disk and restart the broker.
+  'a full disk': [
+    1,
+    async ({ farm, disk }) => {
+      disk!.fill();
+      await sleep(2000);
+      disk!.free();
+      await farm.restartBroker();
+    },
+  ],
+};
+
+export function faultsFor({ isSingle, disk }: Rig) {
+  if (!isSingle) return FAULTS;
+  const isLeftOut = (name: string) => OF_A_CLUSTER.includes(name) || (name === 'a full disk' && !disk);
+  return Object.fromEntries(Object.entries({ ...FAULTS, ...OF_ONE_SERVER }).filter(([name]) => !isLeftOut(name)));
+}

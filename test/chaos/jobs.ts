@@ -10,8 +10,8 @@ export function jobOf(number: number) {
 export const KEPT = ['kept-a', 'kept-b'];
 export const WORKED = ['worked-a', 'worked-b'];
 
-export const routesOf = (side: number) => `tiers: [kept, worked, probe]
-stream_replicas: 3
+export const routesOf = (side: number, replicas: number) => `tiers: [kept, worked, probe]
+stream_replicas: ${replicas}
 streams:
   kept-a: {}
   kept-b: {}

@@ -9,18 +9,21 @@ import { readDuration } from '../../src/config/units.ts';
 import { findNatsServer } from '../../src/embedded/find-server.ts';
 import { until } from '../support/process.ts';
 import { audit } from './checker.ts';
-import { FAULTS } from './faults.ts';
+import { faultsFor } from './faults.ts';
 import { jobOf, KEPT, WORKED } from './jobs.ts';
 import { Rig } from './rig.ts';
 
 const text = (fallback: string) => ({ type: 'string', default: fallback }) as const;
 const { values } = parseArgs({
-  options: { seed: text('1'), duration: text('2m'), rate: text('800'), outage: text('5s') },
+  options: { seed: text('1'), duration: text('2m'), rate: text('800'), outage: text('5s'), servers: text('3') },
 });
 const [durationMs, outageMs] = [values.duration, values.outage].map((given) => readDuration(given) ?? NaN);
 const rate = Number(values.rate);
 if (!(durationMs > 0 && outageMs > 0 && rate > 0))
-  throw new Error('Usage: npm run chaos -- [--seed 1] [--duration 2m] [--rate 800] [--outage 5s]');
+  throw new Error('Usage: npm run chaos -- [--seed 1] [--duration 2m] [--rate 800] [--outage 5s] [--servers 1]');
+
+const rig = new Rig(values.servers === '1');
+const FAULTS = faultsFor(rig);
 
 let rolls = 0;
 const below = (limit: number) =>
@@ -145,7 +148,6 @@ async function campaign(rig: Rig) {
 }
 
 process.env.NATS_SERVER_BIN = await findNatsServer(console.error);
-const rig = new Rig();
 try {
   await campaign(rig);
 } catch (error) {

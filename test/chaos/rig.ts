@@ -1,5 +1,6 @@
 import { resolve } from 'node:path';
 import { connect } from 'nats';
+import { mountDisk } from '../support/disk.ts';
 import { type RouterProcess, TestFarm } from '../support/farm.ts';
 import { NatsServer } from '../support/nats-server.ts';
 import { freePort, Process, until } from '../support/process.ts';
@@ -8,7 +9,9 @@ import { Network } from './network.ts';
 
 export const ROOMY = 'max_file: 50GB';
 
-/** Three brokers, three routers and two workers for each of two pools. */
+const ACCOUNTS = `accounts { FARM { jetstream { ${ROOMY} }, users: [{ user: farm, password: farm }] } }\nno_auth_user: farm`;
+
+/** Three brokers or one, three routers and two workers for each of two pools. */
 export class Rig {
   readonly farm = new TestFarm();
   readonly network = new Network();
@@ -23,7 +26,20 @@ export class Rig {
   readonly controls: Promise<unknown>[] = [];
   private probes = 0;
 
-  async start() {
+  readonly isSingle: boolean;
+  /** A single server's own, where one can be mounted. */
+  readonly disk: ReturnType<typeof mountDisk>;
+
+  constructor(isSingle: boolean) {
+    this.isSingle = isSingle;
+    this.disk = isSingle ? mountDisk(this.farm.path('n0'), '2g') : undefined;
+  }
+
+  routes(side = this.side) {
+    return routesOf(side, this.isSingle ? 1 : 3);
+  }
+
+  private async startCluster() {
     const { farm, network } = this;
     const ports = [await freePort(), await freePort(), await freePort()];
     for (const [node, port] of ports.entries()) {
@@ -32,16 +48,24 @@ export class Rig {
       );
       // Brokers tell each other a dead address, so that they meet only through the proxies.
       const cluster = `name: farm, listen: "127.0.0.1:${port}", advertise: "127.0.0.1:${node + 1}", routes: [${links.map((link) => `"nats://127.0.0.1:${link}"`).join()}]`;
-      const accounts = `accounts { FARM { jetstream { ${ROOMY} }, users: [{ user: farm, password: farm }] } }\nno_auth_user: farm`;
       farm.servers.push(
         await new NatsServer(
           farm.path(`n${node}`),
-          `server_name: n${node}\ncluster { ${cluster} }\n${accounts}\n`,
+          `server_name: n${node}\ncluster { ${cluster} }\n${ACCOUNTS}\n`,
         ).start(),
       );
     }
+  }
+
+  async start() {
+    const { farm } = this;
+    if (this.isSingle)
+      farm.servers.push(
+        await new NatsServer(farm.path('n0'), `jetstream { sync_interval: always }\n${ACCOUNTS}\n`).start(),
+      );
+    else await this.startCluster();
     await this.connect();
-    farm.writeRoutes(routesOf(this.side));
+    farm.writeRoutes(this.routes());
     for (let index = 0; index < 3; index++) this.routers.push(await farm.startRouter());
     this.workers = [0, 1, 2, 3].map((index) => this.spawnWorker(index));
     await Promise.all(this.workers.map((worker) => worker.printed(/working/)));
@@ -88,6 +112,7 @@ export class Rig {
 
   /** The broker that leads the incoming stream: the one whose loss hurts most. */
   async busiestBroker() {
+    if (this.isSingle) return 0;
     const leader = await until(
       'a leader',
       async () => (await this.farm.jsm.streams.info('render-incoming')).cluster?.leader,
@@ -120,6 +145,7 @@ export class Rig {
   }
 
   async close() {
+    this.disk?.unmount();
     await this.farm.close();
     this.network.close();
   }

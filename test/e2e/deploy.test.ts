@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { parseEnv } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { makeCertificates, passwordOf, PASSWORDS, USERS } from '../support/access.ts';
+import { ACCOUNTS, makeCertificates, passwordOf, PASSWORDS, USERS } from '../support/access.ts';
 import { RouterProcess } from '../support/farm.ts';
 import { scratchDirectory } from '../support/fixture.ts';
 import { CLI, cli, freePort, Process, run } from '../support/process.ts';
@@ -120,6 +120,7 @@ test('the three-node configuration runs a secured farm, which outlives a node', 
     cpSync(join(root, 'tls'), join(cwd, 'tls'), { recursive: true });
     cpSync('deploy/nats/cluster.conf', join(cwd, 'cluster.conf'));
     writeFileSync(join(cwd, 'users.conf'), USERS);
+    writeFileSync(join(cwd, 'accounts.conf'), ACCOUNTS);
     const env = {
       ...PASSWORDS,
       NODE_NAME: `nats-${index}`,

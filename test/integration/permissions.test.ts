@@ -1,15 +1,12 @@
 import { connect } from 'nats';
 import { expect, onTestFinished, test } from 'vitest';
-import { loginOf, passwordOf, PASSWORDS, USERS } from '../support/access.ts';
+import { loginOf, passwordOf, SECURED } from '../support/access.ts';
+import { renameSync } from 'node:fs';
 import { DEAD, SHIPPED_ROUTES, type TestFarm } from '../support/farm.ts';
-import { openFarm } from '../support/fixture.ts';
+import { openFarm, runningFarm } from '../support/fixture.ts';
 import { until } from '../support/process.ts';
 import { plainPull, UNTIL_GO } from '../support/workers.ts';
 
-const users = USERS.replace(/\$(\w+_PASSWORD)/g, (_, name) => `"${PASSWORDS[name]}"`).replace(
-  'users: [',
-  'users: [{ user: test, password: test }',
-);
 const ROUTES =
   SHIPPED_ROUTES.replace('timeout: 5m', 'lease: 1s\n    attempts: 2\n    retry_delay: 0s').replace(
     'timeout: 4h',
@@ -19,7 +16,7 @@ const ROUTES =
 async function securedFarm() {
   const farm = await openFarm({
     routes: ROUTES,
-    config: `authorization {\n${users}}`,
+    config: SECURED,
     client: { user: 'test', pass: 'test' },
   });
   return { farm, router: await farm.startRouter(...loginOf('router')) };
@@ -77,8 +74,7 @@ test('each role can do all of its job', async () => {
 
 test('an edit that the router lacks a permission for leaves it routing by the last rules', async () => {
   const { farm, router } = await securedFarm();
-  const lacking = users.replace('"$JS.API.CONSUMER.LIST.render-incoming"', '');
-  farm.server.config = `authorization {\n${lacking}}`;
+  farm.server.config = SECURED.replace('"$JS.API.CONSUMER.LIST.render-incoming"', '');
   await farm.restartBroker();
   farm.writeRoutes(ROUTES.replace('timeout: 1h', 'timeout: 2h'));
   await router.printed(/refuses this user the permission.*CONSUMER\.LIST/);
@@ -94,7 +90,7 @@ async function refusedTo(farm: TestFarm, role: string, publish: string[], subscr
   const refused: string[] = [];
   void (async () => {
     for await (const { permissionContext } of nc.status())
-      if (permissionContext) refused.push(permissionContext.subject);
+      if (permissionContext) refused.push(permissionContext.subject.replace('render.api', '$JS.API'));
   })();
   for (const subject of publish) nc.publish(subject, '', { reply: `_INBOX.render.${role}` });
   for (const subject of subscribe) nc.subscribe(subject, { callback() {} });
@@ -114,6 +110,9 @@ test('a thumbnail worker cannot take, read or ack a print job', async () => {
     '$JS.API.STREAM.MSG.GET.render-incoming',
     'render.notices.failed.render-print',
     '$KV.render-runs.render-print.1',
+    '$JS.API.STREAM.MSG.GET.KV_render-runs',
+    '$JS.API.DIRECT.GET.KV_render-runs',
+    '$JS.API.DIRECT.GET.KV_render-runs.$KV.render-runs.render-print.1',
   ];
   const subscribe = [
     'render.jobs.render-print.normal',
@@ -153,4 +152,41 @@ test('a refused permission is named', async () => {
   farm.writeRoutes(ROUTES.replaceAll('render-print', 'posters'));
   await router.printed(/permission to publish to \\"\$JS\.API\.STREAM\.INFO\.posters/);
   await expect.poll(() => router.metric('reload_failed')).toBe(1);
+});
+
+test.for(['submitter', 'operator', 'pool-render-thumbnails'])(
+  'a reply subject lets a %s write nowhere that it may not',
+  async (role) => {
+    const { farm } = await securedFarm();
+    const nc = await connect({
+      servers: farm.url,
+      user: `render-${role}`,
+      pass: passwordOf(`render-${role}`),
+      inboxPrefix: `_INBOX.render.${role.replace('-', '.')}`,
+    });
+    onTestFinished(() => nc.close());
+    const [subject, request] = ['$JS.API.STREAM.MSG.GET.KV_render-state', '{"last_by_subj":"$KV.render-state.head"}'];
+    for (const reply of ['render.jobs.render-print.high', '$KV.render-state.head'])
+      nc.publish(subject, request, { reply });
+    expect((await nc.request(subject, request)).json()).toHaveProperty('message');
+    await farm.publish({ tier: 'cpu' });
+    await farm.routed();
+    expect([await farm.count('render-print'), (await farm.state('head')).revisions.length]).toEqual([0, 1]);
+  },
+);
+
+test('a farm that takes the generated accounts keeps its streams', async () => {
+  const { farm, router } = await runningFarm();
+  await farm.submit([{ id: 'kept', tier: 'cpu' }]);
+  await farm.routed();
+  await router.stop('SIGTERM');
+  await farm.server.process.stop('SIGTERM');
+  renameSync(`${farm.server.directory}/jetstream/$G`, `${farm.server.directory}/jetstream/RENDER`);
+  farm.server.config = SECURED;
+  await farm.server.start();
+  await farm.startRouter(...loginOf('router'));
+  await farm
+    .spawn('work', 'render-thumbnails', ...loginOf('pool-render-thumbnails'), '--', 'true')
+    .printed(/Done with kept/);
+  expect((await farm.cli(['why', 'kept', ...loginOf('operator')])).stdout).toMatch(/kept is done/);
 });

@@ -64,7 +64,7 @@ test('broker stalls cost no job an attempt (G11)', async () => {
     setTimeout(() => farm.server.process.signal('SIGCONT'), 1200);
   };
   await farm.submit(jobsOf(40));
-  await libraryWorker(farm, ({ id }) => void (ran.push(id) % 8 === 0 && stalls++ < 4 && stall()));
+  await libraryWorker(farm, ({ id }) => ran.push(id) % 8 === 0 && stalls++ < 4 && stall());
   await farm.drained('pool');
   expect([ran, await farm.count(DEAD)]).toEqual([numbered(40), 0]);
 });
@@ -87,7 +87,7 @@ test.for([
   await farm.publishMany(150, () => ({ pad: 'x'.repeat(bytes) }));
   await farm.routed();
   let ran = 0;
-  await libraryWorker(farm, () => void ran++, { concurrency: 512 });
+  await libraryWorker(farm, () => ran++, { concurrency: 512 });
   await expect.poll(() => ran).toBe(150);
 });
 

@@ -2,14 +2,26 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
-export const USERS = readFileSync('deploy/generated/permissions/users.conf', 'utf8');
+export const [USERS, ACCOUNTS] = ['users', 'accounts'].map((name) =>
+  readFileSync(`deploy/generated/permissions/${name}.conf`, 'utf8'),
+);
 
 export const passwordOf = (user: string) => `s3cret-${user}`;
 
 /** The environment that gives every generated user its password. */
 export const PASSWORDS = Object.fromEntries(
-  [...USERS.matchAll(/user: "(.+)"\s+password: \$(\w+)/g)].map(([, user, name]) => [name, passwordOf(user)]),
+  [...(USERS + ACCOUNTS).matchAll(/user: "(.+)"\s+password: \$(\w+)/g)].map(([, user, name]) => [
+    name,
+    passwordOf(user),
+  ]),
 );
+
+/** The generated set-up, with one more user in the farm's account for the test itself. */
+export const SECURED =
+  `accounts {\nRENDER {\njetstream: enabled\n${USERS.replace('users: [', 'users: [{ user: test, password: test }')}}\n${ACCOUNTS}}`.replace(
+    /\$(\w+_PASSWORD)/g,
+    (_, name) => `"${PASSWORDS[name]}"`,
+  );
 
 export const loginOf = (role: string) => ['--user', `render-${role}`, '--password', passwordOf(`render-${role}`)];
 

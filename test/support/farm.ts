@@ -143,7 +143,7 @@ export class TestFarm {
           ...(this.program !== FIRST_RELEASE.cli ? ['--cache-dir', this.path('cache')] : []),
           ...args,
         ],
-        this.processOptions,
+        args.includes('--embedded') ? { cwd: this.directory } : this.processOptions,
       ),
     );
   }
@@ -267,8 +267,8 @@ export class TestFarm {
     const accounts = join(this.server.directory, 'jetstream');
     const block = globSync(`${accounts}/*/streams/${stream}/msgs/*.blk`)
       .sort((a, b) => a.localeCompare(b, 'en', { numeric: true }))
-      .at(-1)!;
-    truncateSync(block, Math.floor(statSync(block).size * share));
+      .at(-1);
+    if (block) truncateSync(block, Math.floor(statSync(block).size * share));
     await this.server.start();
     await this.reconnected();
   }

@@ -7,6 +7,15 @@ spec:
     - name: render-router
       interval: 1s
       rules:
+        - alert: RenderRouterIntakeFailed
+          expr: max by (job, stream, alarm) (render_router_alarm{alarm="intake-failed"}) == 1
+          keep_firing_for: 20s
+          labels:
+            severity: critical
+          annotations:
+            summary: The broker does not store submitted jobs.
+            description: Free its disk and restart it. If the incoming stream stays without a leader, run "render-router repair".
+            runbook: docs/runbook.md#intake-failed
         - alert: RenderRouterRoutingStalled
           expr: max by (job, stream, alarm) (render_router_alarm{alarm="routing-stalled"}) == 1
           keep_firing_for: 20s
@@ -41,7 +50,7 @@ spec:
             severity: critical
           annotations:
             summary: Broker storage is nearly full. When it is, new jobs are refused.
-            description: Raise the limit, lower history_size, or purge dead letters.
+            description: Raise the limit, add workers, cancel jobs or purge dead letters.
             runbook: docs/runbook.md#storage
         - alert: RenderRouterSickWorker
           expr: max by (job, stream, alarm) (render_router_alarm{alarm="sick-worker"}) == 1

@@ -4,6 +4,7 @@ import type { Broker } from '../../farm/broker.ts';
 import { UsageError } from '../../job/errors.ts';
 import { jobIdOf } from '../../job/message.ts';
 import { isReason, type Reason, REASONS } from '../../job/reasons.ts';
+import { leaderInfo } from '../../nats/stored.ts';
 import { type Selected, selectLetters } from '../../operations/dead-letters/select.ts';
 import { didYouMean } from '../../text/suggest.ts';
 import { listOf, quote } from '../../text/text.ts';
@@ -51,15 +52,13 @@ export function requireFilter(ids: string[], { reason, since, where, all }: Filt
 export async function openLetters(broker: Broker, ids: string[], { reason, since, where }: FilterOptions) {
   const { rules } = await broker.revisions.active();
   const only = reason?.length === 1 ? reason[0] : undefined;
-  const { created, state } = await broker.jsm.streams.info(broker.names.deadLetters, {
-    subjects_filter: broker.names.dead(only ?? '*'),
-  });
+  const { created, state } = await leaderInfo(broker, broker.names.deadLetters, broker.names.dead(only ?? '*'));
   const toRead = Object.values(state.subjects ?? {}).reduce((sum, letters) => sum + letters, 0);
-  const unmatched = new Set(ids);
+  const unmatched = new Set(ids.map((id) => id.normalize()));
   async function* select(): AsyncGenerator<Selected> {
     const filter = { ids, reasons: reason, since, where };
     for await (const selected of selectLetters(broker, rules.farm, filter, state.last_seq)) {
-      if (unmatched.size > 0) for (const letter of selected.letters) unmatched.delete(jobIdOf(letter));
+      if (unmatched.size > 0) for (const letter of selected.letters) unmatched.delete(jobIdOf(letter).normalize());
       yield selected;
     }
   }

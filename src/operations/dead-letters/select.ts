@@ -65,13 +65,13 @@ export async function* selectLetters(
   const { names } = broker;
   const { reasons = [], since = 0, where } = filter;
   const condition = where === undefined ? undefined : conditionOf(where, farm);
-  const ids = new Set(filter.ids);
+  const ids = new Set(filter.ids?.map((id) => id.normalize()));
   const subject = names.dead(reasons.length === 1 ? (reasons[0] ?? '*') : '*');
   for await (const page of scan(broker, names.deadLetters, { to: lastSeq, subject })) {
     const letters: StoredMessage[] = [];
     for (const letter of page) {
       if (reasons.length > 1 && !reasons.some((reason) => reason === reasonOf(letter))) continue;
-      if (millisOf(letter.time) < since || (ids.size > 0 && !ids.has(jobIdOf(letter)))) continue;
+      if (millisOf(letter.time) < since || (ids.size > 0 && !ids.has(jobIdOf(letter).normalize()))) continue;
       if (!condition || holds(condition, factsOf(letter, await jobInLetter(broker, letter), condition, farm)))
         letters.push(letter);
     }

@@ -34,28 +34,28 @@ function atEachStep(check: (before: any, event: any, after: any) => void) {
       if (after) check(before, event, after);
     }
   });
-  fc.assert(property, { seed: 13, numRuns: 1500 });
+  return fc.assert(property, { seed: 13, numRuns: 1500 });
 }
 
-test('a job becomes done only on an ack, or on the word of its worker', () => {
-  atEachStep((before, event, after) => {
+test('a job becomes done only on an ack, or on the word of its worker', async () => {
+  await atEachStep((before, event, after) => {
     if (after.state === 'done' && before?.state !== 'done')
       expect(event.kind === 'acked' || event.state === 'done').toBe(true);
   });
 });
 
-test('done, cancelled and dead are final', () => {
-  atEachStep((before, _, after) => {
+test('done, cancelled and dead are final', async () => {
+  await atEachStep((before, _, after) => {
     if (before && !isOpen(before.state) && before.state !== 'lost') expect(after.state).toBe(before.state);
   });
 });
 
-test('an event that comes twice changes nothing more', () => {
-  atEachStep((_, event, after) => expect(next(after, event, 0)).toEqual(after));
+test('an event that comes twice changes nothing more', async () => {
+  await atEachStep((_, event, after) => expect(next(after, event, 0)).toEqual(after));
 });
 
-test('a job that waits or runs has a place, and at most its last attempt is under way', () => {
-  atEachStep((_, __, { state, stored, attempts }) => {
+test('a job that waits or runs has a place, and at most its last attempt is under way', async () => {
+  await atEachStep((_, __, { state, stored, attempts }) => {
     if (state === 'waiting' || state === 'running') expect(stored).toBe(true);
     expect(attempts.filter(({ outcome }: any) => !outcome)).toEqual(state === 'running' ? attempts.slice(-1) : []);
   });

@@ -10,7 +10,7 @@ const cutOffWrites = fc
   .array(fc.boolean(), { minLength: 1, maxLength: 30 })
   .chain((finished) => fc.tuple(fc.constant(finished), fc.nat(finished.length), fc.nat(100)));
 
-test('a plan finds exactly the copies that a cut-off write stored, finished ones included', () => {
+test('a plan finds exactly the copies that a cut-off write stored, finished ones included', async () => {
   const property = fc.property(cutOffWrites, ([finished, stored, after]) => {
     const steps: any[] = finished.map((_, index) => ({ job: { ticket: ticketOf(index) } }));
     const present = new Map(
@@ -22,7 +22,7 @@ test('a plan finds exactly the copies that a cut-off write stored, finished ones
       steps.map((_, index) => (index < stored ? after + 1 + index : undefined)),
     );
   });
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
 });
 
 test("someone else's message is never taken for a copy", () => {
@@ -30,7 +30,7 @@ test("someone else's message is never taken for a copy", () => {
   expect(positionsOf({ after: 5, steps }, 7, new Map([[6, 'other']]))).toEqual([undefined, undefined]);
 });
 
-test('plans take the moves in order, at least one each, and within their size', () => {
+test('plans take the moves in order, at least one each, and within their size', async () => {
   const property = fc.property(fc.array(fc.nat(300), { minLength: 1 }), fc.nat(2000), (sizes, planBytes) => {
     const moves: any[] = sizes.map((size) => ({ step: 'x'.repeat(size), copy: { header: '', body: [] } }));
     const planned = firstPlanned(moves, planBytes);
@@ -38,10 +38,10 @@ test('plans take the moves in order, at least one each, and within their size', 
     if (planned.length > 1)
       expect(JSON.stringify(planned.map(({ step }) => step)).length).toBeLessThanOrEqual(planBytes + 1);
   });
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
 });
 
-test('a new forwarder recognises exactly the jobs that the last one wrote', () => {
+test('a new forwarder recognises exactly the jobs that the last one wrote', async () => {
   const property = fc.property(cutOffWrites, ([finished, stored, after]) => {
     const [tickets, ackedAt] = [new Map<number, string>(), new Map<number, number>()];
     for (const [index, isGone] of finished.slice(0, stored).entries()) {
@@ -53,5 +53,5 @@ test('a new forwarder recognises exactly the jobs that the last one wrote', () =
       finished.map((_, index) => (index < stored ? after + 1 + index : undefined)),
     );
   });
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
 });

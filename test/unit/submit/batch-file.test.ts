@@ -43,7 +43,37 @@ test.each<[string, string, [number, string][]]>([
     '{"layers": [\n{"tier":"gpu"}\n]',
     [[1, '{"layers": [\n{"tier":"gpu"}\n]']],
   ],
+  [
+    'several arrays',
+    '[{"a":1},{"a":2}]\n[\n{"a":3}\n]',
+    [
+      [1, '{"a":1}'],
+      [1, '{"a":2}'],
+      [3, '{"a":3}'],
+    ],
+  ],
+  [
+    'an array on each line',
+    '[{"a":1}]\n[{"a":2}]\n',
+    [
+      [1, '{"a":1}'],
+      [2, '{"a":2}'],
+    ],
+  ],
+  [
+    'jobs with nothing between them',
+    '{"a":1}{"a":2}',
+    [
+      [1, '{"a":1}'],
+      [1, '{"a":2}'],
+    ],
+  ],
+  ['CSV, which is refused whole', 'id,tier\na,cpu', [[1, 'id,tier\na,cpu']]],
   ['nothing', ' \n', []],
 ])('%s', (_, text, expected) => {
-  expect(splitJobs(text).map(({ line, text: job }) => [line, job])).toEqual(expected);
+  expect(
+    splitJobs(text)
+      .map(({ line, text: job }) => [line, job])
+      .toArray(),
+  ).toEqual(expected);
 });
