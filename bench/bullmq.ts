@@ -14,7 +14,7 @@ const jobsOf = (count: number) =>
   Array.from({ length: count }, (_, frame) => ({ tier: 'cpu', frame, priority: PRIORITIES[frame % 3] }));
 
 /** Times from the first job to the last, and checks that each ran once. */
-async function workRate(
+export async function workRate(
   count: number,
   start: (handle: (frame: number) => void) => Promise<{ close(): Promise<void> }>,
 ) {

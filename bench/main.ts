@@ -11,6 +11,7 @@ import { deepFarm, idle, startUp } from './operations.ts';
 import { idlePools } from './pool.ts';
 import { submitting } from './rabbitmq.ts';
 import { rules } from './rules.ts';
+import { fairTurns, selections } from './selections.ts';
 import { baseline, ours } from './sides.ts';
 
 const SHAPES: Record<string, Load> = {
@@ -57,6 +58,8 @@ const BENCHMARKS: Record<string, () => Promise<void>> = {
   work: working,
   pool: idlePools,
   deep: deepFarm,
+  selections,
+  fair: fairTurns,
   start: startUp,
   idle,
 };

@@ -66,7 +66,7 @@ async function bundleCommands(name, entry) {
 }
 
 /** Scripts run these many times, so each starts from a bundle that has nothing else. */
-const QUICK_COMMANDS = ['submit', 'status', 'explain', 'why'];
+const QUICK_COMMANDS = ['submit', 'status', 'explain', 'why', 'jobs'];
 for (const name of QUICK_COMMANDS) {
   const contents = `import { command } from './${name}.ts'; import { run } from './run.ts'; run([command]);`;
   await bundleCommands(name, { stdin: { contents, resolveDir: 'src/cli' } });

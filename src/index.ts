@@ -11,3 +11,7 @@ export { createSubmitter, type Submitter } from './submit/submitter.ts';
 export type { JobEnd, WaitOptions } from './submit/wait.ts';
 export { type Handler, type Job, PermanentError } from './work/job.ts';
 export { createWorker, type Worker, type WorkerOptions } from './work/worker.ts';
+export type { ControlOptions, ControlResult } from './operations/control.ts';
+export type { ListedJob } from './operations/jobs.ts';
+export { createOperator, type Operator } from './operations/operator.ts';
+export type { Selection } from './operations/selection.ts';

@@ -1,5 +1,9 @@
 import { run } from './run.ts';
-import { command as cancel } from './cancel.ts';
+import { controls } from './controls.ts';
+import { command as jobs } from './jobs.ts';
+import { command as logs } from './logs.ts';
+import { command as rules } from './rules.ts';
+import { workerCommands } from './workers.ts';
 import { command as check } from './check.ts';
 import { command as demo } from './demo.ts';
 import { command as diff } from './diff.ts';
@@ -26,11 +30,15 @@ run([
   submit,
   work,
   status,
+  jobs,
   why,
+  logs,
+  ...controls,
   pause,
   resume,
-  cancel,
   reroute,
+  ...workerCommands,
+  rules,
   dlq,
   repair,
   demo,

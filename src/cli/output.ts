@@ -1,5 +1,6 @@
 import { FarmError, messageOf, UnreachableError, UsageError } from '../job/errors.ts';
-import { printable } from '../text/text.ts';
+import type { JobEnd } from '../submit/wait.ts';
+import { count, grouped, printable } from '../text/text.ts';
 
 export const EXIT = { fine: 0, no: 1, usage: 2, unreachable: 3 } as const;
 
@@ -32,4 +33,18 @@ export function reportFailure(error: unknown, json: boolean): void {
   if (json) process.stdout.write(`${JSON.stringify({ error: messageOf(error) })}\n`);
   process.exitCode =
     error instanceof UsageError ? EXIT.usage : error instanceof UnreachableError ? EXIT.unreachable : EXIT.no;
+}
+
+/** Writes at the pace of whoever reads. False when they have left. */
+export function writeOut(text: string): Promise<boolean> {
+  return new Promise((resolve) => process.stdout.write(text, (error) => resolve(!error)));
+}
+
+/** After a wait: the jobs that are not done, a total, and the exit code. */
+export function reportEnds(ends: Partial<JobEnd>[], { json }: { json?: boolean }): void {
+  const undone = ends.filter(({ outcome }) => outcome !== 'done');
+  const lines = undone.map(({ id, outcome, detail }) => `${id} ${outcome}${detail ? `: ${detail}` : ''}`);
+  if (!json)
+    print([...lines, `${grouped(ends.length - undone.length)} of ${count(ends.length, 'job')} done.`].join('\n'));
+  if (undone.length > 0) process.exitCode ||= EXIT.no;
 }

@@ -17,7 +17,7 @@ export function progressBar(label: string): ProgressBar {
       if (!started) bar.start(total, done);
       started = true;
       bar.setTotal(total);
-      bar.update(done);
+      bar.update(Number(done.toFixed(2)));
     },
     stop: () => bar.stop(),
   };

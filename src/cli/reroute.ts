@@ -1,32 +1,45 @@
-import { carryOut, requireRouter, type MoveTally } from '../records/orders.ts';
 import { isReason } from '../job/reasons.ts';
+import { type Rerouted, rerouteStream } from '../operations/reroute.ts';
+import type { MoveTally } from '../records/orders.ts';
 import { count } from '../text/text.ts';
-import { brokerCommand } from './options.ts';
-import { answer } from './output.ts';
+import { confirm, filteringCommand, IDS, selectionOf } from './filter.ts';
+import { answer, warn } from './output.ts';
 import { progressBar } from './progress-bar.ts';
-import { withStream } from './with-stream.ts';
+import { withBroker } from './with-broker.ts';
 
 const seen = ({ moved, stayed }: MoveTally): number => Object.values(moved).reduce((sum, jobs) => sum + jobs, stayed);
 
-export const command = brokerCommand('reroute', "send a stream's waiting jobs through the current rules")
+function reroutedText({ stream, moved, stayed, revision, dryRun }: Rerouted): string {
+  const would = dryRun ? 'would be ' : '';
+  const parts = Object.entries(moved).map(
+    ([to, jobs]) => `${count(jobs, 'job')} ${would}${isReason(to) ? 'dead-lettered as' : 'moved to'} ${to}.`,
+  );
+  return [
+    ...parts,
+    `${count(stayed, 'job')} ${dryRun ? 'would stay' : 'stayed'} in ${stream}.`,
+    ...(revision ? [`The rules were revision ${revision}.`] : []),
+  ].join(' ');
+}
+
+export const command = filteringCommand('reroute', "send a stream's waiting jobs through the current rules")
   .argument('<stream>')
-  .action((stream, options) =>
-    withStream(options, stream, async (broker) => {
-      await requireRouter(broker);
+  .argument(...IDS)
+  .option('--dry-run', 'count, and change nothing')
+  .option('-y, --yes', 'do not ask before jobs leave a paused stream')
+  .action((stream, ids, options) =>
+    withBroker(options, 'operator', async (broker) => {
       const bar = progressBar('Rerouting');
-      const { moved, stayed, revision } = await carryOut(broker, { kind: 'reroute', stream }, (tally) =>
-        bar.update(seen(tally), tally.total),
-      ).finally(bar.stop);
-      const lines = Object.entries(moved).map(
-        ([destination, jobs]) =>
-          `${count(jobs, 'job')} ${isReason(destination) ? 'dead-lettered as' : 'moved to'} ${destination}.`,
-      );
-      answer(options, { stream, moved, stayed, revision }, () =>
-        [
-          ...lines,
-          `${count(stayed, 'job')} stayed in ${stream}.`,
-          ...(revision ? [`The rules were revision ${revision}.`] : []),
-        ].join('\n'),
-      );
+      let told = '';
+      const result = await rerouteStream(broker, stream, selectionOf(ids, options), {
+        dryRun: options.dryRun,
+        onProgress: (tally) => bar.update(seen(tally), tally.total),
+        async onLeavingPause(warning) {
+          bar.stop();
+          warn(`warning: ${(told = warning)}`);
+          if (process.stdin.isTTY && !options.yes && !options.dryRun) await confirm('Go on?');
+        },
+      }).finally(bar.stop);
+      for (const warning of result.warnings) if (!told.includes(warning)) warn(`warning: ${warning}`);
+      answer(options, result, () => reroutedText(result));
     }),
   );

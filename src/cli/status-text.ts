@@ -2,7 +2,7 @@ import { count, duration, grouped, printable, size } from '../text/text.ts';
 import type { FarmStatus, StreamStatus } from '../observe/status.ts';
 import { table } from '../text/table.ts';
 
-const FIGURES = ['WAITING', 'HIGH', 'RUNNING', 'RETRYING', 'OLDEST', 'WORKERS', 'SLOTS'];
+const FIGURES = ['WAITING', 'HIGH', 'RUNNING', 'RETRYING', 'HELD', 'OLDEST', 'WORKERS', 'SLOTS'];
 
 const figure = (value: number | undefined): string => (value === undefined ? '?' : grouped(value));
 
@@ -12,7 +12,7 @@ function row(stream: StreamStatus): string[] {
   const notes = [stream.paused && 'paused', stream.dropped && 'dropped from the routes'].filter(Boolean).join(', ');
   return [
     name,
-    ...[waiting, priorities?.high?.waiting, running, retrying].map(figure),
+    ...[waiting, priorities?.high?.waiting, running, retrying, stream.held].map(figure),
     oldest,
     figure(workers),
     figure(slots),

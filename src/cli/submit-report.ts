@@ -1,10 +1,9 @@
-import { once } from 'node:events';
 import { UnreachableError, UsageError } from '../job/errors.ts';
 import { JobRefusedError, type Placement } from '../submit/draft.ts';
 import type { Receipt } from '../submit/receipt.ts';
 import type { JobEnd } from '../submit/wait.ts';
-import { count, grouped } from '../text/text.ts';
-import { EXIT, print, warn } from './output.ts';
+import { count, printable } from '../text/text.ts';
+import { EXIT, reportEnds, warn, writeOut } from './output.ts';
 
 type Accepted = Placement & Partial<Receipt> & Partial<JobEnd>;
 export type Result = Accepted | Error;
@@ -79,11 +78,12 @@ export class SubmitReport {
       if (!result.duplicate) this.warnings.set(result.stream, result.warning);
       if (!options.json) lines.push(receiptLine(result, options));
     }
-    if (lines.length > 0) print(lines.join('\n'));
     if (options.wait) this.kept.push(...entries);
-    else if (options.json) process.stdout.write(entries.map(jsonLine).join(''));
-    // A reader that has left needs no more.
-    if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain').catch(() => {});
+    await writeOut(
+      options.json && !options.wait
+        ? entries.map(jsonLine).join('')
+        : lines.map((line) => `${printable(line, Infinity)}\n`).join(''),
+    );
   }
 
   /** Once all jobs are sent. */
@@ -104,12 +104,8 @@ export class SubmitReport {
   /** After any wait. */
   finish(): void {
     if (!this.options.wait) return;
-    const undone = this.receipts().filter(({ outcome }) => outcome !== 'done');
-    const lines = undone.map(({ id, outcome, detail }) => `${id} ${outcome}${detail ? `: ${detail}` : ''}`);
     if (this.options.json) process.stdout.write(this.kept.map(jsonLine).join(''));
-    else
-      print([...lines, `${grouped(this.accepted - undone.length)} of ${count(this.accepted, 'job')} done.`].join('\n'));
-    if (undone.length > 0) process.exitCode ||= EXIT.no;
+    reportEnds(this.receipts(), this.options);
   }
 
   private endRun(): void {

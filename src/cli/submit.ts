@@ -11,8 +11,7 @@ import { withBroker } from './with-broker.ts';
 async function follow(submitter: FarmSubmitter, receipts: Receipt[]): Promise<void> {
   const bar = (await import('./progress-bar.ts')).progressBar('Waiting for jobs');
   bar.update(0, receipts.length);
-  const onProgress = (fraction: number): void =>
-    bar.update(Number((fraction * receipts.length).toFixed(2)), receipts.length);
+  const onProgress = (fraction: number): void => bar.update(fraction * receipts.length, receipts.length);
   const ends = await submitter.wait(receipts, { onProgress }).finally(bar.stop);
   for (const [index, end] of ends.entries()) Object.assign(receipts[index] ?? {}, end);
 }

@@ -11,6 +11,8 @@ function streamSettings({
   attempts,
   retryDelayMs,
   ttlMs,
+  fairBy,
+  promoteAfterMs,
   alarms,
 }: StreamSettings): Record<string, unknown> {
   return {
@@ -20,6 +22,8 @@ function streamSettings({
     attempts,
     retry_delay: span(retryDelayMs),
     ttl: span(ttlMs),
+    fair_by: fairBy ?? 'none',
+    promote_after: span(promoteAfterMs),
     'alarms.depth': alarms.depth,
     'alarms.oldest': span(alarms.oldestMs),
     'alarms.no-workers': span(alarms.noWorkersMs),

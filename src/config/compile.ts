@@ -1,18 +1,25 @@
-import { printable, quote } from '../text/text.ts';
 import { compileCondition } from '../rules/condition.ts';
 import type { Condition, Farm, Route, StreamSettings } from '../rules/farm.ts';
 import type { Vocabulary } from '../rules/logic-scope.ts';
 import { vocabularyOf } from '../rules/vocabulary.ts';
+import { didYouMean } from '../text/suggest.ts';
+import { printable, quote } from '../text/text.ts';
 import { compileFields } from './compile-fields.ts';
 import type { Draft } from './draft.ts';
 import { declaredName } from './names.ts';
 import type { Path, Problems } from './problems.ts';
 
-function compileStreams(draft: Draft): Record<string, StreamSettings> {
+function compileStreams(draft: Draft, fields: Farm['fields'], problems: Problems): Record<string, StreamSettings> {
   const streams: Record<string, StreamSettings> = {};
   for (const [name, entry] of draft.streams) {
     if (!entry) continue;
-    const { alarms } = entry;
+    const { alarms, fair_by: fairBy } = entry;
+    if (fairBy !== undefined && !Object.hasOwn(fields, fairBy)) {
+      const hint =
+        didYouMean(fairBy, Object.keys(fields)) ||
+        ` Declare it under "fields", as in ${printable(fairBy, 60)}: { type: string }.`;
+      problems.error(['streams', name, 'fair_by'], `The field ${quote(fairBy)} is not declared.${hint}`);
+    }
     streams[name] = {
       requires: entry.requires,
       timeoutMs: entry.timeout,
@@ -20,6 +27,8 @@ function compileStreams(draft: Draft): Record<string, StreamSettings> {
       attempts: entry.attempts,
       retryDelayMs: entry.retry_delay,
       ttlMs: entry.ttl,
+      fairBy,
+      promoteAfterMs: entry.promote_after,
       alarms: { depth: alarms.depth, oldestMs: alarms.oldest, noWorkersMs: alarms['no-workers'] },
     };
   }
@@ -65,7 +74,7 @@ export function compileFarm(draft: Draft, problems: Problems): Farm {
     namespace: settings.namespace,
     tiers,
     fields,
-    streams: compileStreams(draft),
+    streams: compileStreams(draft, fields, problems),
     routes: compileRoutes(draft, vocabularyOf({ tiers, fields }), problems),
     priorityScale: settings.priority_scale,
     streamReplicas: settings.stream_replicas,

@@ -1,9 +1,10 @@
 import { createReadStream } from 'node:fs';
 import { FarmError, messageOf, UsageError } from '../job/errors.ts';
-import { decodeText } from '../text/text.ts';
 import type { Farm } from '../rules/farm.ts';
+import { decodeText } from '../text/text.ts';
 import { compileFarm } from './compile.ts';
 import { readDraft } from './draft.ts';
+import { lintRequires } from './lint-requires.ts';
 import { lintRoutes, lintTiers } from './lint.ts';
 import { checkCounts, checkNames } from './names.ts';
 import { formatProblem, type Problem, Problems } from './problems.ts';
@@ -32,7 +33,7 @@ function check(bytes: Uint8Array, problems: Problems): { farm: Farm; tests: numb
   checkNames(draft, problems);
   const farm = compileFarm(draft, problems);
   const compiled = !problems.hasErrors;
-  if (compiled) lintRoutes(farm, problems);
+  if (compiled) for (const lint of [lintRoutes, lintRequires]) lint(farm, problems);
   else lintTiers(draft, problems);
   runTests(draft, compiled ? farm : undefined, problems);
   return { farm, tests: draft.tests.length };

@@ -83,6 +83,8 @@ export const streamSchema = orEmpty(
     attempts: whole(1, 1000).prefault(3).describe('Runs before the dead-letter stream.'),
     retry_delay: duration(0).prefault('10s').describe('First delay, then doubled, with jitter.'),
     ttl: duration(100).optional().describe('A job still waiting this long is dead-lettered as expired.'),
+    fair_by: text.optional().describe('A declared field, such as user. Within a priority, its values take turns.'),
+    promote_after: duration(1000).optional().describe('A job that has waited this long at a priority rises by one.'),
     alarms: orEmpty(
       mapping({
         depth: whole(0, 1e12).prefault(1000).describe('Most jobs that may wait.'),

@@ -5,6 +5,7 @@ import { readRoutesFile } from './load.ts';
 
 const POLL_MS = 250;
 const STABLE_MS = 500;
+const SETTLES_WITHIN_MS = 3000;
 const TRUST_STAT_MS = 1200;
 
 /**
@@ -25,6 +26,12 @@ export class RoutesWatcher {
   /** Makes the file count as edited even if it is the same. */
   reload(): void {
     this.forced = true;
+  }
+
+  /** Resolves once the file as it is now has been yielded and dealt with. */
+  async settled(): Promise<void> {
+    for (const until = performance.now() + SETTLES_WITHIN_MS; performance.now() < until; await sleep(25))
+      if (same(await readRoutesFile(this.file).catch(messageOf), this.known)) return;
   }
 
   /** Yields the file's bytes after each edit, or why it cannot be read. */

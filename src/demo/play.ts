@@ -2,9 +2,8 @@ import { setTimeout } from 'node:timers/promises';
 import { type Broker, connectBroker } from '../farm/broker.ts';
 import { readStatus } from '../observe/read-status.ts';
 import type { AlarmName } from '../observe/status.ts';
-import { orderReplay } from '../operations/dead-letters/replay.ts';
-import { selectLetters } from '../operations/dead-letters/select.ts';
-import { editOf } from '../rules/edit.ts';
+import { replayDeadLetters } from '../operations/dead-letters/replay.ts';
+import { openLetters } from '../operations/dead-letters/select.ts';
 import { createSubmitter, type Submitter } from '../submit/submitter.ts';
 import { sleep } from '../system/async.ts';
 import { createWorker, type Worker } from '../work/worker.ts';
@@ -67,15 +66,8 @@ class Play {
     await this.untilAlarm('dead-letters', true);
     await this.pause(3000);
     say('The operator runs: render-router dlq replay --reason unknown-tier --set tier=gpu');
-    const { farm } = (await broker.revisions.active()).rules;
-    const { created, state } = await broker.jsm.streams.info(broker.names.deadLetters);
-    const letters = selectLetters(broker, farm, { reasons: ['unknown-tier'] }, state.last_seq);
-    const { destinations } = await orderReplay(broker, letters, {
-      edits: [editOf('tier', 'gpu', farm)],
-      rate: undefined,
-      created,
-      onProgress() {},
-    });
+    const letters = await openLetters(broker, { reason: 'unknown-tier' });
+    const { destinations } = await replayDeadLetters(broker, letters, { set: [['tier', 'gpu']] });
     say(`It is replayed to ${Object.keys(destinations).join()}.`);
     await this.untilAlarm('dead-letters', false);
   }

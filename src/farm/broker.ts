@@ -1,6 +1,7 @@
 import { UsageError } from '../job/errors.ts';
 import type { JobEvent } from '../job/events.ts';
 import { DEFAULT_NAMESPACE, NAME_PATTERN, Names, type Role } from '../job/names.ts';
+import { accessOptions } from '../nats/access.ts';
 import { Bucket } from '../nats/bucket.ts';
 import { Connection, type Link, openLink } from '../nats/connection.ts';
 import { leaveIsolatedServers } from '../nats/isolation.ts';
@@ -40,6 +41,8 @@ export async function connectBroker(given: BrokerOptions, role: Role): Promise<B
   const options = withEnvironment(given);
   const names = new Names(options.namespace ?? DEFAULT_NAMESPACE);
   if (!NAME_PATTERN.test(names.namespace)) throw new UsageError('A namespace has only letters, digits, "-" and "_".');
+  // The generated viewer has inboxes of its own.
+  const own = role === 'operator' && accessOptions(options).user === `${names.namespace}-viewer` ? 'viewer' : role;
   const name = `render-router ${typeof role === 'string' ? role : role.pool}`;
-  return new Broker(await openLink(options, name, names.inbox(role)), names);
+  return new Broker(await openLink(options, name, names.inbox(own)), names);
 }

@@ -12,7 +12,7 @@ import {
 import type { Origin } from '../job/lifecycle.ts';
 import { acceptedMillisOf, type Addressed, type JobBytes, stampOf, type StoredMessage } from '../job/message.ts';
 import type { Names } from '../job/names.ts';
-import type { Priority } from '../job/priority.ts';
+import { type Parking, type Priority, shelfOf } from '../job/priority.ts';
 import { Refusal } from '../job/reasons.ts';
 import { getMessage } from '../nats/stored.ts';
 import type { Accepted, Decision } from '../rules/decide.ts';
@@ -34,6 +34,8 @@ export interface Outgoing extends Addressed {
   /** What users are told: the stream's name in routes.yaml, or the reason. */
   readonly destination: string;
   readonly priority: Priority;
+  readonly parked: Parking | undefined;
+  readonly turn: string | undefined;
   /** Set on a dead letter. */
   readonly refusal: Refusal | undefined;
   /** Parts that do not fit, and must be stored first. */
@@ -56,6 +58,9 @@ export interface Parcel {
   /** More header lines. */
   lines: string;
 }
+
+/** Where in a tier stream a job goes. */
+export type Shelving = Omit<Accepted, 'route'> & { parked?: Parking };
 
 export interface Limits {
   names: Names;
@@ -123,6 +128,8 @@ export function deadLetter(parcel: Parcel, refusal: Refusal, limits: Limits): Ou
     origin: parcel.origin,
     destination: reason,
     priority: 'normal',
+    parked: undefined,
+    turn: undefined,
     refusal,
     overflow,
   };
@@ -137,12 +144,13 @@ export function tooLarge(job: JobBytes, maxPayload: number): Refusal {
 }
 
 /** Undefined when the job does not fit with the added headers. */
-function tierJob(parcel: Parcel, stream: string, priority: Priority, limits: Limits): Outgoing | undefined {
+function tierJob(parcel: Parcel, { stream, priority, turn, parked }: Shelving, limits: Limits): Outgoing | undefined {
   const { names } = limits;
   const { job, jobId, incomingSeq, ticket, route } = parcel;
-  const lines = addedLines(parcel) + parcel.headers.ownLines;
+  const lines =
+    addedLines(parcel) + (turn === undefined ? '' : headerLine(HEADER.turn, turn)) + parcel.headers.ownLines;
   if (!fits(lines, job.body, limits)) return undefined;
-  const subject = names.jobs(stream, priority);
+  const subject = names.jobs(stream, parked ? shelfOf({ priority, parked }) : priority);
   return {
     stream: names.tierStream(stream),
     subject,
@@ -157,17 +165,16 @@ function tierJob(parcel: Parcel, stream: string, priority: Priority, limits: Lim
     origin: parcel.origin,
     destination: stream,
     priority,
+    parked,
+    turn,
     refusal: undefined,
     overflow: undefined,
   };
 }
 
-export function addressed(parcel: Parcel, outcome: Omit<Accepted, 'route'> | Refusal, limits: Limits): Outgoing {
+export function addressed(parcel: Parcel, outcome: Shelving | Refusal, limits: Limits): Outgoing {
   if (outcome instanceof Refusal) return deadLetter(parcel, outcome, limits);
-  return (
-    tierJob(parcel, outcome.stream, outcome.priority, limits) ??
-    deadLetter(parcel, tooLarge(parcel.job, limits.maxPayload), limits)
-  );
+  return tierJob(parcel, outcome, limits) ?? deadLetter(parcel, tooLarge(parcel.job, limits.maxPayload), limits);
 }
 
 function originOf({ header }: JobBytes): Origin {
@@ -192,7 +199,12 @@ export function forwarded(job: StoredMessage, decision: Decision, limits: Limits
     from: limits.names.incoming,
     lines: '',
   };
-  return addressed(parcel, decision.outcome, limits);
+  const { outcome } = decision;
+  return addressed(
+    parcel,
+    outcome instanceof Refusal || outcome.turn === undefined ? outcome : { ...outcome, parked: 'turn' },
+    limits,
+  );
 }
 
 /** The job in a dead letter, with the parts that were set aside. */

@@ -1,4 +1,4 @@
-import { FarmError, UnreachableError } from '../job/errors.ts';
+import { NotFoundError, UnreachableError } from '../job/errors.ts';
 import { PRIORITIES, type Priority } from '../job/priority.ts';
 import type { ConsumerInfo } from '../nats/client.ts';
 import type { StreamSettings } from '../rules/farm.ts';
@@ -39,7 +39,7 @@ export function settingsOf({ streams }: Pick<ActiveFarm, 'streams'>, stream: str
   const settings = Object.hasOwn(streams, stream) ? streams[stream] : undefined;
   if (settings) return settings;
   const known = Object.keys(streams);
-  throw new FarmError(
+  throw new NotFoundError(
     `The farm has no stream ${quote(stream)}.${didYouMean(stream, known)} Its streams: ${listOf(known)}.`,
   );
 }

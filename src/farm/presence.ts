@@ -30,20 +30,23 @@ export interface WorkerPresence extends Member {
   doneMsAgo?: number;
   /** Its last failure, while it is benched. */
   sick?: string;
+  drained?: boolean;
+  /** How many slots it has, whether or not it takes jobs now. */
+  capacity?: number;
   /** Whether it takes the retries that other hosts offer. */
   takesOffers?: boolean;
 }
 
 type Kind = 'routers' | 'workers';
 
-/** Announces a member now, each second and at each roll call, and says goodbye on `signal`. */
+/** Announces a member now, each second and at each roll call, and says goodbye on `signal`. It returns what announces it at once. */
 export function announce(
   broker: Broker,
   kind: Kind,
   subject: string,
   signal: AbortSignal,
   presence: () => Member,
-): void {
+): () => void {
   const send = (): void => broker.tell(subject, presence());
   const timer = setInterval(send, ANNOUNCE_EVERY_MS);
   broker.listen(broker.names.rollCall(kind), signal, send);
@@ -52,6 +55,7 @@ export function announce(
     broker.tell(subject, { ...presence(), leaving: true });
   });
   send();
+  return send;
 }
 
 /** Who has announced themselves lately. */
@@ -115,11 +119,13 @@ export function workerRoster(broker: Broker, signal: AbortSignal): Roster<Worker
     broker,
     'workers',
     signal,
-    ({ id, host, slots, jobs, done, failed, doneMsAgo, sick, takesOffers }, subject) => ({
+    ({ id, host, slots, jobs, done, failed, doneMsAgo, sick, drained, capacity, takesOffers }, subject) => ({
       done: amountOf(done),
       failed: amountOf(failed),
       doneMsAgo: amountOf(doneMsAgo),
       sick: textOf(sick) || undefined,
+      drained: drained === true,
+      capacity: amountOf(capacity),
       takesOffers: takesOffers === true,
       id: textOf(id),
       host: textOf(host),

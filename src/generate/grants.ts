@@ -1,5 +1,5 @@
 import { gateKey } from '../farm/gate.ts';
-import { Names, type Role } from '../job/names.ts';
+import { Names, type Question, type Role } from '../job/names.ts';
 import type { Farm } from '../rules/farm.ts';
 
 export interface Grant {
@@ -76,6 +76,7 @@ function operator(names: Names, tiers: string[]): Grant {
       ...tiers.map((tier) => names.bell(tier)),
       names.event('*', 'cancelled'),
       names.record('farm'),
+      `$KV.${names.stateBucket}.drained`,
       `$KV.${names.stateBucket}.${gateKey('*')}`,
       `$KV.${names.runsBucket}.>`,
       '$JS.API.INFO',
@@ -87,6 +88,20 @@ function operator(names: Names, tiers: string[]): Grant {
       ...api(['STREAM.PURGE.%'], [names.deadLetters, names.overflow]),
     ],
     subscribe: [names.workers('*'), names.orderResult('*'), names.event('*', '*')],
+  };
+}
+
+function viewer(names: Names, tiers: string[]): Grant {
+  const questions: Question[] = ['status', 'pool', 'term', 'uptime', 'ends', 'records', 'jobs', 'output', 'workers'];
+  return {
+    publish: [
+      ...questions.map((question) => names.ask(question)),
+      names.rollCall('workers'),
+      '$JS.API.INFO',
+      ...api(READ, [...names.systemStreams, ...tiers]),
+      ...api(['CONSUMER.INFO.%.*'], tiers),
+    ],
+    subscribe: [names.workers('*'), names.event('*', '*')],
   };
 }
 
@@ -119,6 +134,7 @@ export function grantsOf(farm: Farm): { role: Role; grant: Grant }[] {
     { role: 'router', grant: router(names, tiers) },
     { role: 'submitter', grant: submitter(names, farm) },
     { role: 'operator', grant: operator(names, tiers) },
+    { role: 'viewer', grant: viewer(names, tiers) },
     ...streams.map((stream) => ({ role: { pool: stream }, grant: pool(names, stream) })),
   ];
 }

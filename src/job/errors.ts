@@ -8,6 +8,9 @@ export class UsageError extends FarmError {
   override name = 'UsageError';
 }
 
+/** What was named is not there. */
+export class NotFoundError extends FarmError {}
+
 /** The broker cannot be reached, or does not let this client in. */
 export class UnreachableError extends FarmError {
   override name = 'UnreachableError';

@@ -28,6 +28,8 @@ export const HEADER = {
   keptId: 'Render-Replay-Of',
   /** The ticket of the dead job that a submission replays. */
   replays: 'Render-Replays',
+  /** In a fair stream, whose turn the job takes. */
+  turn: 'Render-Turn',
   digest: 'Render-Digest',
   expectedLast: 'Nats-Expected-Last-Sequence',
 } as const;

@@ -1,5 +1,5 @@
 import { printable } from '../text/text.ts';
-import type { Priority } from './priority.ts';
+import type { Parking, Priority } from './priority.ts';
 import type { Reason } from './reasons.ts';
 import { type Attempt, isOpen, type JobRecord, type JobState } from './record.ts';
 
@@ -9,7 +9,7 @@ import { type Attempt, isOpen, type JobRecord, type JobState } from './record.ts
  * | Event         | From                       | To                      |
  * | ------------- | -------------------------- | ----------------------- |
  * | accepted      | no record                  | not-routed              |
- * | placed        | no record, open, lost      | waiting                 |
+ * | placed        | no record, open, lost      | waiting or held         |
  * | started       | waiting, running, retrying | running                 |
  * | ended         | open                       | done, retrying or dead  |
  * | ended, acked  | lost                       | done, on late evidence  |
@@ -23,7 +23,8 @@ import { type Attempt, isOpen, type JobRecord, type JobState } from './record.ts
  */
 
 /** Why a job came to lie where it does. `found`: it was there, and no event said so. */
-export type Cause = 'routed' | 'found' | 'rerouted' | 'requeued' | 'refilled';
+export type Cause =
+  'routed' | 'found' | 'rerouted' | 'requeued' | 'refilled' | 'held' | 'released' | 'prioritised' | 'promoted' | 'turn';
 
 export interface Place {
   stream: string;
@@ -41,7 +42,7 @@ export interface Origin {
 
 export type Happening =
   | ({ kind: 'accepted'; stream?: string; priority?: Priority } & Origin)
-  | ({ kind: 'placed'; priority: Priority; cause: Cause } & Place & Origin)
+  | ({ kind: 'placed'; priority: Priority; cause: Cause; parked?: Parking; turn?: string } & Place & Origin)
   | ({ kind: 'started'; attempt: Attempt; progress?: number } & Place)
   | ({ kind: 'ended'; attempt?: Attempt; state: 'done' | 'retrying' | 'dead' } & Pick<
       JobRecord,
@@ -54,8 +55,9 @@ export type Happening =
   | { kind: 'cut-off' }
   | { kind: 'lost'; detail: string }
   | { kind: 'replayed'; as: number }
+  | { kind: 'wished'; priority: Priority }
   | { kind: 'superseded' }
-  /** The record of the dead job that this one replays. */
+  /** The record of the ended job that this one replays. */
   | { kind: 'inherited'; from: JobRecord };
 
 export type RecordEvent = Happening & { id: string; ticket: string };
@@ -66,6 +68,10 @@ const MOVE_WORDS: Partial<Record<Cause, string>> = {
   rerouted: 'rerouted to',
   requeued: 'queued anew in',
   refilled: 'restored from the history to',
+  held: 'held in',
+  released: 'released in',
+  prioritised: 'given another priority in',
+  promoted: 'promoted in',
 };
 
 function withMove({ moves = [] }: JobRecord, at: number, what: string): string[] {
@@ -110,7 +116,21 @@ function placed(record: JobRecord, event: Extract<Happening, { kind: 'placed' }>
   const place = { stream, seq, priority, route, revision: revision ?? record.revision, digest, moves };
   if (!isOpen(record.state) && record.state !== 'lost') return record;
   const attempts = closed(record.attempts, 'lapsed', at);
-  return { id: record.id, ticket: record.ticket, state: 'waiting', stored: true, attempts, ...place };
+  const { parked, turn = record.turn } = event;
+  const since = cause === 'released' || (record.seq !== undefined && priority !== record.priority) ? at : record.since;
+  const wish = record.wish === priority || cause === 'prioritised' ? undefined : record.wish;
+  return {
+    id: record.id,
+    ticket: record.ticket,
+    state: parked === 'held' ? 'held' : 'waiting',
+    stored: true,
+    attempts,
+    ...place,
+    parked,
+    turn,
+    since,
+    wish,
+  };
 }
 
 function ended(record: JobRecord, event: Extract<Happening, { kind: 'ended' }>, at: number): JobRecord {
@@ -176,11 +196,19 @@ export function next(before: JobRecord | undefined, event: RecordEvent, at: numb
         : { ...record, stored: false };
     case 'replayed':
       return { ...record, replayedAs: event.as };
+    case 'wished':
+      return isOpen(record.state)
+        ? { ...record, wish: event.priority === record.priority ? undefined : event.priority }
+        : record;
     case 'superseded':
       return record.state === 'lost' ? { ...record, superseded: true } : record;
     case 'inherited': {
-      const { attempts, reason, detail, endedAt = at } = event.from;
-      const moves = withMove(event.from, endedAt, `dead-lettered as ${reason}: ${printable(detail ?? '', 300)}`);
+      const { attempts, reason, detail, state, endedAt = at } = event.from;
+      const moves = withMove(
+        event.from,
+        endedAt,
+        state === 'dead' ? `dead-lettered as ${reason}: ${printable(detail ?? '', 300)}` : state,
+      );
       return { ...record, attempts, moves: withMove({ ...record, moves }, at, 'replayed') };
     }
   }

@@ -1,4 +1,4 @@
-import type { Priority } from './priority.ts';
+import type { Shelf } from './priority.ts';
 import type { Reason } from './reasons.ts';
 
 export const DEFAULT_NAMESPACE = 'render';
@@ -20,7 +20,7 @@ export class Names {
   readonly runsBucket: string;
   readonly submit: string;
   /** Built once, since the router needs one for every job. */
-  private readonly jobSubjects = new Map<string, Partial<Record<Priority | '*', string>>>();
+  private readonly jobSubjects = new Map<string, Partial<Record<Shelf | '*', string>>>();
   readonly namespace: string;
 
   constructor(namespace: string) {
@@ -53,9 +53,9 @@ export class Names {
     return this.systemStreams.includes(brokerStream) ? brokerStream : brokerStream.slice(this.tierStream('').length);
   }
 
-  jobs(stream: string, priority: Priority | '*'): string {
+  jobs(stream: string, shelf: Shelf | '*'): string {
     const subjects = this.jobSubjects.get(stream) ?? this.jobSubjects.getOrInsert(stream, {});
-    return (subjects[priority] ??= `${this.namespace}.jobs.${stream}.${priority}`);
+    return (subjects[shelf] ??= `${this.namespace}.jobs.${stream}.${shelf}`);
   }
 
   dead(reason: Reason | '*'): string {
@@ -115,6 +115,11 @@ export class Names {
     return `${this.namespace}.holder.${stream}.${workerId}`;
   }
 
+  /** Where a worker answers for its running jobs' output. */
+  output(stream: string, workerId: string): string {
+    return this.holder(stream, `${workerId}-output`);
+  }
+
   get routers(): string {
     return `${this.namespace}.routers`;
   }
@@ -128,9 +133,7 @@ export class Names {
   }
 
   /** Questions that the lead router answers. */
-  ask(
-    question: 'status' | 'pool' | 'ends' | 'states' | 'records' | 'cancel' | 'peers' | 'term' | 'uptime' | '*',
-  ): string {
+  ask(question: Question | '*'): string {
     return `${this.namespace}.ask.${question}`;
   }
 
@@ -140,4 +143,19 @@ export class Names {
   }
 }
 
-export type Role = 'router' | 'submitter' | 'operator' | { pool: string };
+export type Question =
+  | 'status'
+  | 'pool'
+  | 'peers'
+  | 'term'
+  | 'uptime'
+  | 'ends'
+  | 'states'
+  | 'records'
+  | 'jobs'
+  | 'output'
+  | 'workers'
+  | 'cancel'
+  | 'control';
+
+export type Role = 'router' | 'submitter' | 'operator' | 'viewer' | { pool: string };

@@ -1,19 +1,21 @@
 import { printable } from '../text/text.ts';
-import type { Priority } from './priority.ts';
+import type { Parking, Priority } from './priority.ts';
 import type { Reason } from './reasons.ts';
 
-export type JobState =
-  | 'not-routed'
-  | 'waiting'
-  | 'held'
-  | 'running'
-  | 'retrying'
-  | 'done'
-  | 'cancelled'
-  | 'dead'
-  | 'lost'
-  /** It has no record: it never was, or is past `history`. */
-  | 'unknown';
+/** `unknown`: it has no record, since it never was or is past `history`. */
+export const JOB_STATES = [
+  'not-routed',
+  'waiting',
+  'held',
+  'running',
+  'retrying',
+  'done',
+  'cancelled',
+  'dead',
+  'lost',
+  'unknown',
+] as const;
+export type JobState = (typeof JOB_STATES)[number];
 
 /** As JSON. A larger result is not kept. */
 export const RESULT_BYTES = 16_384;
@@ -52,6 +54,13 @@ export interface JobRecord {
   /** Whether that message should still be there. A dead job's is, until its letter is written. */
   stored?: boolean;
   priority?: Priority;
+  parked?: Parking;
+  /** In a fair stream, whose turn it takes. */
+  turn?: string;
+  /** When it came to its priority, or was released, if that was not at its acceptance. */
+  since?: number;
+  /** The priority that it is to have for its next attempt. */
+  wish?: Priority;
   route?: string;
   /** The rules that last chose its stream. */
   revision?: number;

@@ -46,6 +46,7 @@ export class FarmGauges {
       for (const [priority, counts] of Object.entries(priorities)) {
         this.set('waiting', { stream, priority }, counts.waiting);
         this.set('runningByPriority', { stream, priority }, counts.running);
+        this.set('held', { stream, priority }, counts.held);
         this.set('retrying', { stream, priority }, counts.retrying);
         this.set('oldest', { stream, priority }, counts.oldestSeconds);
       }

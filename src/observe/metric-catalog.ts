@@ -21,6 +21,7 @@ export const METRICS = {
 /** Exported by the lead router alone. */
 export const FARM_GAUGES = {
   waiting: metric('stream_waiting_jobs', 'Jobs that have not started.', 'stream', 'priority'),
+  held: metric('stream_held_jobs', 'Jobs that an operator holds.', 'stream', 'priority'),
   retrying: metric('stream_retrying_jobs', 'Jobs that are due to run again.', 'stream', 'priority'),
   running: metric('stream_running_jobs', 'Jobs that a worker has.', 'stream'),
   runningByPriority: metric(

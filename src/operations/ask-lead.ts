@@ -1,9 +1,9 @@
 import type { Broker } from '../farm/broker.ts';
 import { requireCurrentLayout } from '../farm/layout.ts';
-import { UnreachableError } from '../job/errors.ts';
-import type { Names } from '../job/names.ts';
+import { FarmError, UnreachableError, UsageError } from '../job/errors.ts';
+import type { Question } from '../job/names.ts';
 import type { JobRecord } from '../job/record.ts';
-import { JOBS_A_QUESTION } from '../records/questions.ts';
+import { type Answer, JOBS_A_QUESTION } from '../records/questions.ts';
 import { scanRecords } from '../records/scan-records.ts';
 import { endsWithin, sleep, slicesOf } from '../system/async.ts';
 
@@ -11,11 +11,7 @@ import { endsWithin, sleep, slicesOf } from '../system/async.ts';
 const ANSWERS_WITHIN_MS = 120_000;
 
 /** The lead router's answer, through a change of the lead. Undefined when no router is running. */
-export async function askLead<Result>(
-  broker: Broker,
-  question: Parameters<Names['ask']>[0],
-  sent: object,
-): Promise<Result | undefined> {
+export async function askLead<Result>(broker: Broker, question: Question, sent: object): Promise<Result | undefined> {
   for (const until = performance.now() + ANSWERS_WITHIN_MS; performance.now() < until; await sleep(100)) {
     const asking = broker.ask<Result>(broker.names.ask(question), sent, ANSWERS_WITHIN_MS);
     // A lead that is merely slow still names its term.
@@ -38,4 +34,19 @@ export async function findRecords(broker: Broker, ids: string[], most: number): 
     found.push(...answer);
   }
   return found;
+}
+
+export function valueOf<Value>(answer: Answer<Value>): Value {
+  if ('error' in answer) throw new (answer.isMisuse ? UsageError : FarmError)(answer.error);
+  return answer.value;
+}
+
+export const noRouter = (): FarmError =>
+  new FarmError('No router is running, and only a router can answer that. Start "render-router serve".');
+
+/** For what only a router can do. */
+export async function askRouter<Value>(broker: Broker, question: Question, sent: object): Promise<Value> {
+  const answer = await askLead<Answer<Value>>(broker, question, sent);
+  if (!answer) throw noRouter();
+  return valueOf(answer);
 }

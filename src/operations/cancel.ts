@@ -2,14 +2,13 @@ import pMap from 'p-map';
 import type { Broker } from '../farm/broker.ts';
 import { lockGate, readGate, unlockGate } from '../farm/gate.ts';
 import { requireCurrentLayout } from '../farm/layout.ts';
-import { FarmError } from '../job/errors.ts';
 import { incomingSeqOf } from '../job/message.ts';
 import { deleteMessage } from '../nats/stored.ts';
 import { cancelJobs, type Cancellation, type CancelParts } from '../records/cancel.ts';
 import { EventLog } from '../records/event-log.ts';
 import { type Answer, JOBS_A_QUESTION } from '../records/questions.ts';
 import { scanRecords } from '../records/scan-records.ts';
-import { askLead } from './ask-lead.ts';
+import { askLead, valueOf } from './ask-lead.ts';
 
 /** A router has started, and may have read a job that was to be cancelled without one. */
 class RouterIsBack extends Error {}
@@ -36,14 +35,13 @@ function cancelWithNoRouter(broker: Broker, ids: string[]): Promise<Cancellation
 }
 
 /** Cancels the open and lost jobs that have these ids now. It needs no router and no worker. */
-export async function cancel(broker: Broker, ids: string[]): Promise<Cancellation[]> {
+export async function cancelIds(broker: Broker, ids: string[]): Promise<Cancellation[]> {
   await requireCurrentLayout(broker);
   const results: Cancellation[] = [];
   for (const left = [...new Set(ids)]; left.length > 0;) {
     const answer = await askLead<Answer<Cancellation[]>>(broker, 'cancel', { ids: left.slice(0, JOBS_A_QUESTION) });
-    if (answer && 'error' in answer) throw new FarmError(answer.error);
     const cancelled: Cancellation[] = answer
-      ? answer.value
+      ? valueOf(answer)
       : await cancelWithNoRouter(broker, left).catch((error: unknown) => {
           if (error instanceof RouterIsBack) return [];
           throw error;

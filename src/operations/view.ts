@@ -28,7 +28,7 @@ export function viewOf(record: JobRecord): JobView {
     ticket,
     state,
     stream,
-    priority,
+    priority: record.wish ?? priority,
     route,
     revision,
     acceptedAt: timeOf(acceptedMillisOf(ticket)),

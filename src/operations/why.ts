@@ -1,12 +1,12 @@
 import type { Broker } from '../farm/broker.ts';
 import { readCheckpoint } from '../farm/checkpoint.ts';
-import { poolConsumers, type PoolState } from '../farm/pool.ts';
+import { type PoolConsumer, poolConsumers, type PoolState } from '../farm/pool.ts';
 import { presentWorkers } from '../farm/presence.ts';
 import type { Place } from '../job/lifecycle.ts';
 import { incomingSeqOf } from '../job/message.ts';
 import { PRIORITIES } from '../job/priority.ts';
 import { isQueued, type JobRecord, outlineOf } from '../job/record.ts';
-import { countFrom, getMessage } from '../nats/stored.ts';
+import { countFrom, getMessage, leaderInfo } from '../nats/stored.ts';
 import { stateSeen, streamFigures, talliesFromClaims } from '../records/figures.ts';
 import { count, duration } from '../text/text.ts';
 import { findRecords } from './ask-lead.ts';
@@ -31,9 +31,29 @@ async function waitingForPool(broker: Broker, stream: string): Promise<string> {
   return `a free slot: ${stream} has ${count(pool.workers, 'worker')} with ${count(pool.slots, 'slot')}`;
 }
 
-async function inTierStream(broker: Broker, record: JobRecord & Place): Promise<Wait> {
+/** The lead adds how many of its shelf come first. */
+type Queued = JobRecord & Place & { turnsAhead?: number };
+
+async function aheadInTurn(
+  broker: Broker,
+  { stream, priority = 'normal', turnsAhead }: Queued,
+  consumers: PoolConsumer[],
+): Promise<number | undefined> {
+  const { state } = await leaderInfo(broker, broker.names.tierStream(stream), broker.names.jobs(stream, '*'));
+  const rank = PRIORITIES.indexOf(priority);
+  const parked = (consumer: PoolConsumer): number =>
+    consumer.priority === priority
+      ? 0
+      : (state.subjects?.[broker.names.jobs(stream, `turn-${consumer.priority}`)] ?? 0);
+  return turnsAhead === undefined
+    ? undefined
+    : consumers.slice(0, rank + 1).reduce((sum, consumer) => sum + consumer.num_pending + parked(consumer), turnsAhead);
+}
+
+async function inTierStream(broker: Broker, record: Queued): Promise<Wait> {
   const { stream, seq, priority = 'normal', retryAt = 0 } = record;
   if (record.state === 'running') return {};
+  if (record.state === 'held') return { waitingFor: '"render-router release"' };
   if (record.state === 'dead') return { waitingFor: 'the router to move it' };
   const consumers = await poolConsumers(broker, stream);
   const rank = PRIORITIES.indexOf(priority);
@@ -47,6 +67,11 @@ async function inTierStream(broker: Broker, record: JobRecord & Place): Promise<
   if (dueInSeconds > 0) return { waitingFor: `its retry, due in ${duration(dueInSeconds)}` };
   const waitingFor = await waitingForPool(broker, stream);
   if (state === 'retrying') return { state, waitingFor };
+  if (record.parked)
+    return {
+      waitingFor: record.turnsAhead === undefined ? 'a router to give it its turn' : `its turn, and ${waitingFor}`,
+      ahead: await aheadInTurn(broker, record, consumers),
+    };
   const queued = consumers.slice(0, rank + 1).reduce((sum, consumer) => sum + consumer.num_pending, 0);
   return {
     waitingFor,

@@ -12,7 +12,7 @@ import type { EventLog } from './event-log.ts';
 export interface Cancellation {
   id: string;
   /** What each job under this id was doing when it was cancelled. Only a `running` one may have started, or yet start. */
-  cancelled: ('unrouted' | 'waiting' | 'running' | 'lost')[];
+  cancelled: ('unrouted' | 'waiting' | 'held' | 'running' | 'lost')[];
   /** Whether the farm knows the id at all. */
   known: boolean;
 }
@@ -41,8 +41,8 @@ async function removeQueued(
   if (!message || ticketOf(message) !== record.ticket) return undefined;
   const job = refOf(record.stream, message);
   const handedOut = consumers.find(({ priority }) => priority === job.priority)?.delivered.stream_seq ?? Infinity;
-  let was: Was = 'waiting';
-  if (job.seq <= handedOut || record.state !== 'waiting') {
+  let was: Was = record.parked === 'held' ? 'held' : 'waiting';
+  if (!record.parked && (job.seq <= handedOut || record.state !== 'waiting')) {
     // The closed claim stops a worker that has the job, whenever it next reaches the broker.
     const { before, after } = await new Claims(broker).change(job, (claim) =>
       claim?.state === 'done' || claim?.state === 'dead' ? undefined : released('cancelled', job, claim),

@@ -24,6 +24,7 @@ import type { JobRecord } from '../job/record.ts';
 import { readContent } from '../rules/content.ts';
 import { type Edit, edited } from '../rules/edit.ts';
 import { printable } from '../text/text.ts';
+import type { JobRef } from './claims.ts';
 import type { Step } from './move-plan.ts';
 import type { Loaded } from './sources.ts';
 
@@ -56,7 +57,13 @@ export function copyOf(
   const lines =
     step.kind === 'letter'
       ? { ...failureLines(step), [HEADER.lost]: source ? undefined : 'true' }
-      : { [HEADER.attempts]: step.attempts || undefined };
+      : {
+          [HEADER.attempts]: step.attempts || undefined,
+          [HEADER.priority]:
+            step.isPrioritySet || (!step.isGone && headerValue(bytes.header, HEADER.priority))
+              ? step.priority
+              : undefined,
+        };
   const parcel = {
     job: bytes,
     headers: parseHeaders(bytes.header),
@@ -86,22 +93,27 @@ export function fenced(copy: Copy, after: number, { maxPayload }: Limits): Copy 
 export const replayIdOf = (letter: Pick<StoredMessage, 'seq' | 'time'>): string => `replay-${stampOf(letter)}`;
 
 /**
- * A dead letter as a new submission under its old job id, or why it must stay.
+ * A dead letter, or a job of the history, as a new submission under its old job id, or why it must stay.
  * The message id derives from the letter alone, so however often it is replayed, it is accepted once.
  */
 export async function resubmission(
   broker: Broker,
   letter: StoredMessage,
   edits: readonly Edit[],
+  fromHistory?: JobRef,
 ): Promise<JobBytes | string> {
-  if (headerValue(letter.header, HEADER.lost)) return 'the job itself is lost';
-  const job = await jobInLetter(broker, letter);
+  if (!fromHistory && headerValue(letter.header, HEADER.lost)) return 'the job itself is lost';
+  const job = fromHistory ? letter : await jobInLetter(broker, letter);
   const content = readContent(job);
   if (content.headers.unreadable !== undefined) return 'its headers cannot be read';
   const changed = edited(content, job.body, edits);
   if (!changed) return '--set has no place in it';
-  const keptId = edits.some(({ name }) => name === 'id') ? undefined : jobIdOf(letter);
-  const added = { [HEADER.messageId]: replayIdOf(letter), [HEADER.keptId]: keptId, [HEADER.replays]: ticketOf(letter) };
+  const keptId = edits.some(({ name }) => name === 'id') ? undefined : (fromHistory?.id ?? jobIdOf(letter));
+  const added = {
+    [HEADER.messageId]: replayIdOf(letter),
+    [HEADER.keptId]: keptId,
+    [HEADER.replays]: fromHistory?.ticket ?? ticketOf(letter),
+  };
   const lines = headerLines(added) + changed.lines;
   if (!fits(lines, changed.body, broker)) return "it is too large for the broker's limit";
   return { header: headerBlock(lines), body: changed.body };
@@ -131,7 +143,7 @@ export async function withCopies(broker: Broker, jobs: readonly Loaded[], after:
       copied.push({ step, source, copy: copyOf(step, source, messageId, broker) });
       continue;
     }
-    const bytes = source && (await resubmission(broker, source, step.edits));
+    const bytes = source && (await resubmission(broker, source, step.edits, step.isGone ? step.job : undefined));
     const { incoming, submit } = broker.names;
     if (typeof bytes === 'object') copied.push({ step, source, copy: { ...bytes, stream: incoming, subject: submit } });
   }

@@ -32,7 +32,7 @@ export class EventLog {
 
   /** Jobs that the forwarder has written to one stream, at `first` and on. */
   addRouted(jobs: readonly Outgoing[], first: number): void {
-    if (jobs.some(({ refusal, origin }) => refusal ?? origin))
+    if (jobs.some(({ refusal, origin, parked }) => refusal ?? origin ?? parked))
       return jobs.forEach((job, index) => this.add(arrivalOf(job, first + index, 'routed')));
     for (let start = 0; start < jobs.length; start += ROUTED_AN_EVENT) {
       this.add({

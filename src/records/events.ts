@@ -5,7 +5,7 @@ import { HEADER, headerValue } from '../job/headers.ts';
 import type { Cause, RecordEvent } from '../job/lifecycle.ts';
 import { jobIdOf, type StoredMessage, ticketOf } from '../job/message.ts';
 import type { Names } from '../job/names.ts';
-import { type Priority, priorityOfSubject } from '../job/priority.ts';
+import { parkingOfSubject, type Priority, priorityOfSubject } from '../job/priority.ts';
 import { isReason, REASONS } from '../job/reasons.ts';
 import { asFraction, type Attempt, type JobRecord, RESULT_BYTES } from '../job/record.ts';
 import { lastToken } from '../job/subject.ts';
@@ -119,11 +119,11 @@ export function eventsIn(message: Pick<StoredMessage, 'subject' | 'body'>): (Rec
 
 /** The event for a copy that is confirmed at `seq`. */
 export function arrivalOf(job: Outgoing, seq: number, cause: Cause): RecordEvent {
-  const { jobId: id, ticket, route, revision, origin, refusal, destination: stream, priority } = job;
+  const { jobId: id, ticket, route, revision, origin, refusal, destination: stream, priority, parked, turn } = job;
   const known = { id, ticket, route, revision, ...origin };
   return refusal
     ? { kind: 'dead-lettered', ...known, letter: seq, reason: refusal.reason, detail: printable(refusal.detail) }
-    : { kind: 'placed', ...known, stream, seq, priority, cause };
+    : { kind: 'placed', ...known, stream, seq, priority, parked, turn, cause };
 }
 
 /** The event for a job that lies in a tier stream or the dead-letter stream, by its headers. */
@@ -132,7 +132,15 @@ export function sightingOf(names: Names, brokerStream: string, message: StoredMe
   const known = { id: jobIdOf(message), ticket: ticketOf(message), route: header(HEADER.route) };
   if (brokerStream !== names.deadLetters) {
     const place = { stream: names.streamOf(brokerStream), seq: message.seq };
-    return { kind: 'placed', cause: 'found', ...known, ...place, priority: priorityOfSubject(message.subject) };
+    return {
+      kind: 'placed',
+      cause: 'found',
+      ...known,
+      ...place,
+      priority: priorityOfSubject(message.subject),
+      parked: parkingOfSubject(message.subject),
+      turn: header(HEADER.turn),
+    };
   }
   const [reason, from] = [lastToken(message.subject), header(HEADER.from)];
   return {

@@ -3,6 +3,7 @@ import { isPaused } from '../farm/gate.ts';
 import { brokerNow, isQuiet, type PoolConsumer, poolConsumers } from '../farm/pool.ts';
 import type { WorkerPresence } from '../farm/presence.ts';
 import { acceptedMillisOf, ticketOf } from '../job/message.ts';
+import { type Parking, shelfOf } from '../job/priority.ts';
 import type { JobRecord, JobState } from '../job/record.ts';
 import { getMessage, leaderInfo } from '../nats/stored.ts';
 import { Claims } from './claims.ts';
@@ -13,6 +14,8 @@ const HOSTS_SHOWN = 50;
 export interface Counts {
   /** Never started. */
   waiting: number;
+  /** Held by an operator. */
+  held: number;
   running: number;
   /** Started before, and due to run again. */
   retrying: number;
@@ -41,58 +44,75 @@ export type TallySource = (queues: Queue[]) => Promise<Omit<Tally, 'waiting'>[]>
  */
 export function queueOf(broker: Broker, stream: string, consumer: PoolConsumer): Queue {
   const handedOut = isQuiet(consumer, broker.uptimeMs) ? 0 : consumer.delivered.stream_seq;
-  return { stream, priority: consumer.priority, handedOut };
+  return { stream, shelf: consumer.priority, handedOut };
 }
 
 /** A record's state, given that it knows nothing of a plain client's attempts. */
-export function stateSeen(broker: Broker, { state, seq = Infinity }: JobRecord, consumer: PoolConsumer): JobState {
-  if (state !== 'waiting' || seq > consumer.delivered.stream_seq) return state;
+export function stateSeen(
+  broker: Broker,
+  { state, parked, seq = Infinity }: JobRecord,
+  consumer: PoolConsumer,
+): JobState {
+  if (state !== 'waiting' || parked || seq > consumer.delivered.stream_seq) return state;
   return isQuiet(consumer, broker.uptimeMs) ? 'retrying' : 'running';
 }
 
 /** The same tallies from the claims, which is quicker than a fold when there is no index. */
 export async function talliesFromClaims(broker: Broker): Promise<TallySource> {
   const tallies = new Map<string, Omit<Tally, 'waiting'>>();
-  const tallyOf = ({ stream, priority }: Omit<Queue, 'handedOut'>) =>
-    tallies.getOrInsertComputed(`${stream} ${priority}`, () => ({
+  const tallyOf = ({ stream, shelf }: Omit<Queue, 'handedOut'>) =>
+    tallies.getOrInsertComputed(`${stream} ${shelf}`, () => ({
       running: 0,
       retrying: 0,
       dead: 0,
       oldestMs: Infinity,
     }));
   for await (const { job, state } of new Claims(broker).all()) {
-    const tally = tallyOf(job);
+    const tally = tallyOf({ stream: job.stream, shelf: job.priority });
     if (state === 'running' || state === 'retrying' || state === 'dead') tally[state]++;
     if (state === 'retrying') tally.oldestMs = Math.min(tally.oldestMs, acceptedMillisOf(job.ticket));
   }
   return (queues) => Promise.resolve(queues.map(tallyOf));
 }
 
-/** Each of the `stored` messages is in one figure, whatever the consumer makes of it. */
+/** Each stored message is in one figure, whatever the consumer makes of it. */
 async function priorityCounts(
   broker: Broker,
   consumer: PoolConsumer,
-  stored: number,
+  subjects: Record<string, number>,
   tally: Omit<Tally, 'waiting'>,
 ): Promise<Counts & { unrecorded: number }> {
+  const subjectOf = (parked?: Parking): string =>
+    broker.names.jobs(broker.names.streamOf(consumer.stream_name), shelfOf({ priority: consumer.priority, parked }));
+  const [stored = 0, inTurn = 0, held = 0] = [subjectOf(), subjectOf('turn'), subjectOf('held')].map(
+    (subject) => subjects[subject],
+  );
   const open = Math.max(0, stored - tally.dead);
   const recordedRunning = Math.min(open, tally.running);
   const recordedRetrying = Math.min(open - recordedRunning, tally.retrying);
   const unstarted = open - recordedRunning - recordedRetrying;
   const handedOut = Math.min(unstarted, Math.max(0, consumer.num_ack_pending - (stored - unstarted)));
   const abandoned = isQuiet(consumer, broker.uptimeMs) ? handedOut : 0;
-  const [waiting, retrying] = [unstarted - handedOut, recordedRetrying + abandoned];
+  const [waiting, retrying] = [unstarted - handedOut + inTurn, recordedRetrying + abandoned];
 
   // The records may be a moment behind, and know no job that an outsider put there.
   const from = (abandoned > 0 ? consumer.ack_floor : consumer.delivered).stream_seq + 1;
   const query = {
     seq: from,
-    next_by_subj: broker.names.jobs(broker.names.streamOf(consumer.stream_name), consumer.priority),
+    next_by_subj: subjectOf(),
   };
   const head = waiting + abandoned > 0 ? await getMessage(broker, consumer.stream_name, query) : undefined;
-  const oldestMs = Math.min(head ? acceptedMillisOf(ticketOf(head)) : Infinity, tally.oldestMs);
+  const parkedHead =
+    inTurn > 0
+      ? await getMessage(broker, consumer.stream_name, { seq: 1, next_by_subj: subjectOf('turn') })
+      : undefined;
+  const oldestMs = Math.min(
+    ...[head, parkedHead].map((job) => (job ? acceptedMillisOf(ticketOf(job)) : Infinity)),
+    tally.oldestMs,
+  );
   return {
     waiting,
+    held,
     running: recordedRunning + handedOut - abandoned,
     retrying,
     oldestSeconds: waiting + retrying > 0 ? Math.max(0, brokerNow(consumer) - oldestMs) / 1000 : 0,
@@ -117,14 +137,7 @@ export async function streamFigures(
   const tallies =
     state.messages > 0 ? await talliesOf(consumers.map((consumer) => queueOf(broker, stream, consumer))) : [];
   const counts = await Promise.all(
-    consumers.map((consumer, index) =>
-      priorityCounts(
-        broker,
-        consumer,
-        state.subjects?.[names.jobs(stream, consumer.priority)] ?? 0,
-        tallies[index] ?? empty,
-      ),
-    ),
+    consumers.map((consumer, index) => priorityCounts(broker, consumer, state.subjects ?? {}, tallies[index] ?? empty)),
   );
   const sum = (key: keyof (typeof counts)[number]): number => counts.reduce((total, each) => total + each[key], 0);
   // A client that does not announce itself shows only by a pull that stays open, or by a job that it holds.
@@ -136,6 +149,7 @@ export async function streamFigures(
   const holding = announced ? 0 : sum('unrecorded');
   return {
     waiting: sum('waiting'),
+    held: sum('held'),
     running: sum('running'),
     retrying: sum('retrying'),
     oldestSeconds: Math.max(...counts.map(({ oldestSeconds }) => oldestSeconds)),

@@ -43,8 +43,8 @@ export function eventOfStep(broker: Broker, { to }: MovePlan, step: Step, seq: n
   if (step.kind === 'replay') return { kind: 'replayed', id, ticket, as: seq };
   const { route } = step;
   if (step.kind === 'queue' && to !== broker.names.deadLetters) {
-    const { cause, priority, revision } = step;
-    return { kind: 'placed', id, ticket, seq, stream: step.stream, cause, priority, route, revision };
+    const { cause, priority, revision, parked, turn } = step;
+    return { kind: 'placed', id, ticket, seq, stream: step.stream, cause, priority, parked, turn, route, revision };
   }
   const { reason, detail } = step.kind === 'letter' ? step.refusal : TOO_LARGE_TO_MOVE;
   return { kind: 'dead-lettered', id, ticket, letter: seq, reason, detail: printable(detail), stream, route };

@@ -1,6 +1,6 @@
 import { type Happening, next, type Place, type RecordEvent } from '../job/lifecycle.ts';
 import { incomingSeqOf } from '../job/message.ts';
-import { isSettled } from '../job/record.ts';
+import { isOpen, isSettled } from '../job/record.ts';
 import type { StreamEvent } from './events.ts';
 import { WATCH } from './index-schema.ts';
 import type { IndexTable, Row } from './index-table.ts';
@@ -11,12 +11,12 @@ export interface Position {
   at: number;
 }
 
-const AT_PLACE = `WHERE watch > 0 AND stream = ? AND priority IN ('high', 'normal', 'low') AND place`;
+const AT_PLACE = `INDEXED BY by_place WHERE watch > 0 AND stream = ? AND shelf IN ('high', 'normal', 'low') AND place = ?`;
 
 const CUT_BY_DELETION = 'Its stream was deleted with the job in it.';
 
 export function recordAt(table: IndexTable, stream: string, seq: number): Row | undefined {
-  return table.rows(`INDEXED BY by_place ${AT_PLACE} = ?`, stream, seq)[0];
+  return table.rows(AT_PLACE, stream, seq)[0];
 }
 
 /** Applies events to the index. It finds the records that each concerns, and leaves their states to `next`. */
@@ -56,7 +56,7 @@ export class Fold {
     if (!row) return;
     const replayed =
       'replays' in event && event.replays && !row.record.moves ? table.get(event.replays)?.record : undefined;
-    if (replayed?.state === 'dead') row = this.change(row, { kind: 'inherited', from: replayed }, position);
+    if (replayed && !isOpen(replayed.state)) row = this.change(row, { kind: 'inherited', from: replayed }, position);
     if (!before && table.lost > 0) {
       for (const lost of table.rows('WHERE id = ? AND watch = ?', event.id.normalize(), WATCH.lost))
         this.change(lost, { kind: 'superseded' }, position);
@@ -89,7 +89,8 @@ export class Fold {
   }
 
   private cut({ stream, after, wasDeleted }: Extract<StreamEvent, { kind: 'cut' }>, position: Position): void {
-    const nextPage = (): Row[] => this.table.rows(`INDEXED BY by_place ${AT_PLACE} > ? LIMIT 1000`, stream, after);
+    const nextPage = (): Row[] =>
+      this.table.rows('INDEXED BY by_place WHERE watch > 0 AND stream = ? AND place > ? LIMIT 1000', stream, after);
     for (let rows = nextPage(); rows.length > 0; rows = nextPage()) {
       for (const row of rows) {
         const cutOff = this.change(row, { kind: 'cut-off' }, position);

@@ -1,4 +1,5 @@
 import { Worker as Thread } from 'node:worker_threads';
+import { UsageError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import type { JobIndex } from './job-index.ts';
 
@@ -15,7 +16,7 @@ export interface ToIndex {
   values: unknown[];
 }
 
-export type FromIndex = { answer: unknown } | { notOnDisk: string };
+export type FromIndex = { answer: unknown } | { misuse: string } | { notOnDisk: string };
 
 const SQLITE_FULL = 13;
 
@@ -55,6 +56,7 @@ export class IndexClient {
     let failure = new Error('The index is closed.');
     thread.on('message', (message: FromIndex) => {
       if ('answer' in message) return this.open.shift()?.resolve(message.answer);
+      if ('misuse' in message) return this.open.shift()?.reject(new UsageError(message.misuse));
       const mend = 'Give --cache-dir a folder that can be written.';
       this.log.warn(
         {},

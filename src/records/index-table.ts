@@ -1,5 +1,6 @@
 import type { DatabaseSync, SQLInputValue, StatementSync } from 'node:sqlite';
 import { acceptedMillisOf, incomingSeqOf } from '../job/message.ts';
+import { shelfOf } from '../job/priority.ts';
 import type { JobRecord, JobState } from '../job/record.ts';
 import { WATCH, watchOf } from './index-schema.ts';
 
@@ -9,10 +10,10 @@ export interface Row {
   last: number;
 }
 
-/** How many watched records there are: by stream, priority and state. */
+/** How many watched records there are: by stream, shelf and state. */
 export type Tallies = Map<string, number>;
 
-export const tallyKey = (stream = '', priority = '', state: JobState): string => `${stream} ${priority} ${state}`;
+export const tallyKey = (stream = '', shelf = '', state: JobState): string => `${stream} ${shelf} ${state}`;
 
 /** The index's rows, and counts that are kept beside them so that reading one does not grow with a stream's depth. */
 export class IndexTable {
@@ -29,6 +30,13 @@ export class IndexTable {
 
   all<Result>(sql: string, ...values: SQLInputValue[]): Result[] {
     return this.prepared(sql).all(...values) as Result[];
+  }
+
+  /** For a statement that is made for one use. */
+  iterate<Result>(sql: string, ...values: SQLInputValue[]): IteratorObject<Result> {
+    const statement = this.database.prepare(sql);
+    statement.setReturnArrays(true);
+    return statement.iterate(...values) as IteratorObject<Result>;
   }
 
   run(sql: string, ...values: SQLInputValue[]): number {
@@ -53,22 +61,24 @@ export class IndexTable {
   }
 
   put({ record, base, last }: Row, before: JobRecord | undefined): void {
-    const { ticket, id, stream = null, priority = null, seq = null, state, digest = null } = record;
+    const { ticket, id, stream = null, seq = null, state, digest = null } = record;
     // An id is found however its letters were composed.
     const values = [
       id.normalize(),
       stream,
-      priority,
+      shelfOf(record),
       seq,
       state,
       watchOf(record),
       acceptedMillisOf(ticket),
       digest,
+      record.stored && record.parked === 'turn' ? (record.turn ?? '') : null,
+      (record.stored && record.wish) || null,
       base,
       last,
     ];
     this.run(
-      'REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)',
+      'REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)',
       ...keyOf(ticket),
       ...values,
       JSON.stringify(record),
@@ -90,11 +100,11 @@ export class IndexTable {
   }
 
   recount(): void {
-    const groups = this.all<{ stream: string | null; priority: string | null; state: JobState; jobs: number }>(
-      'SELECT stream, priority, state, count(*) AS jobs FROM jobs WHERE watch > 0 GROUP BY stream, priority, state',
+    const groups = this.all<{ stream: string | null; shelf: string | null; state: JobState; jobs: number }>(
+      'SELECT stream, shelf, state, count(*) AS jobs FROM jobs WHERE watch > 0 GROUP BY stream, shelf, state',
     );
     this.tallies = new Map(
-      groups.map(({ stream, priority, state, jobs }) => [tallyKey(stream ?? '', priority ?? '', state), jobs]),
+      groups.map(({ stream, shelf, state, jobs }) => [tallyKey(stream ?? '', shelf ?? '', state), jobs]),
     );
     this.lost = groups.reduce((sum, { state, jobs }) => sum + (state === 'lost' ? jobs : 0), 0);
   }
@@ -105,7 +115,7 @@ export class IndexTable {
 
   private count(record: JobRecord, change: number): void {
     if (watchOf(record) === WATCH.none) return;
-    const key = tallyKey(record.stream, record.priority, record.state);
+    const key = tallyKey(record.stream, shelfOf(record), record.state);
     this.tallies.set(key, (this.tallies.get(key) ?? 0) + change);
     if (record.state === 'lost') this.lost += change;
   }
@@ -115,6 +125,6 @@ export class IndexTable {
   }
 }
 
-function keyOf(ticket: string): [number, string] {
+export function keyOf(ticket: string): [number, string] {
   return [incomingSeqOf(ticket) || 0, ticket.slice(ticket.indexOf('-') + 1)];
 }

@@ -1,6 +1,6 @@
 /** The thread on which the lead keeps its index, so that no query delays a forward. */
 import { parentPort, workerData } from 'node:worker_threads';
-import { messageOf } from '../job/errors.ts';
+import { messageOf, UsageError } from '../job/errors.ts';
 import type { FromIndex, IndexPlace, ToIndex } from './index-client.ts';
 import { openIndexFile, openInMemory } from './index-file.ts';
 import { JobIndex } from './job-index.ts';
@@ -19,8 +19,13 @@ function openIndex(): JobIndex {
 
 const index = openIndex();
 
-// An error ends the thread, and its client starts another on a new index.
+// An error that is not the asker's ends the thread, and its client starts another on a new index.
 parentPort?.on('message', ({ method, values }: ToIndex) => {
-  post({ answer: Reflect.apply(index[method], index, values) });
+  try {
+    post({ answer: Reflect.apply(index[method], index, values) });
+  } catch (error) {
+    if (!(error instanceof UsageError)) throw error;
+    post({ misuse: error.message });
+  }
   if (method === 'close') parentPort?.close();
 });

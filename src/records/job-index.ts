@@ -2,11 +2,15 @@ import { hash } from 'node:crypto';
 import type { DatabaseSync } from 'node:sqlite';
 import type { RecordEvent } from '../job/lifecycle.ts';
 import { acceptedMillisOf, millisOf, type StoredMessage } from '../job/message.ts';
-import { PRIORITIES, type Priority } from '../job/priority.ts';
+import { type Shelf, SHELVES } from '../job/priority.ts';
 import type { JobRecord, JobState } from '../job/record.ts';
 import { eventsIn, type StreamEvent } from './events.ts';
+import type { Filter, Group, Listed, Paging, Surroundings } from './filter.ts';
 import { Fold, type Position, recordAt } from './fold.ts';
+import { IndexFacts } from './index-facts.ts';
+import { IndexSelection } from './index-select.ts';
 import { IndexTable, type Row, tallyKey } from './index-table.ts';
+import { IndexTurns } from './index-turns.ts';
 
 /** The last event that is folded, in the incarnation of the events stream that was created then. */
 export interface Cursor {
@@ -15,8 +19,9 @@ export interface Cursor {
   time: string;
 }
 
-/** What the records say of one priority of a stream. */
+/** What the records say of one shelf of a stream. */
 export interface Tally {
+  /** Held ones included. */
   waiting: number;
   running: number;
   retrying: number;
@@ -26,10 +31,10 @@ export interface Tally {
   oldestMs: number;
 }
 
-/** A priority of a stream. Its jobs up to `handedOut` that have no attempt on record may be with a plain client. */
+/** A shelf of a stream. Its jobs up to `handedOut` that have no attempt on record may be with a plain client. */
 export interface Queue {
   stream: string;
-  priority: Priority;
+  shelf: Shelf;
   handedOut: number;
 }
 
@@ -39,17 +44,21 @@ export const hashedId = (id: string): string => `sha256:${hash('sha256', id).sli
 const briefly = (record?: JobRecord): JobRecord | undefined => record && { ...record, attempts: [] };
 
 const MOST_OF_AN_ID = 1000;
-const IN_QUEUE = 'WHERE watch > 0 AND stream = ? AND priority = ?';
+const IN_QUEUE = 'WHERE watch > 0 AND stream = ? AND shelf = ?';
 const DUE = `INDEXED BY by_age ${IN_QUEUE} AND state = ? AND place > ? AND accepted < ? ORDER BY accepted LIMIT ?`;
 
 /** Every job's record, folded from the events. It is only a cache: the same events always give the same answers. */
 export class JobIndex {
   private readonly table: IndexTable;
   private readonly folding: Fold;
+  private readonly facts: IndexFacts;
+  private readonly turns: IndexTurns;
 
   constructor(database: DatabaseSync) {
     this.table = new IndexTable(database);
     this.folding = new Fold(this.table);
+    this.facts = new IndexFacts(this.table);
+    this.turns = new IndexTurns(this.table);
   }
 
   cursor(): Cursor {
@@ -77,6 +86,7 @@ export class JobIndex {
   forgetBefore(firstSeq: number): void {
     const { table } = this;
     const hadWatched = table.all('SELECT 1 FROM jobs WHERE base < ? AND watch > 0 LIMIT 1', firstSeq).length > 0;
+    table.run('DELETE FROM facts WHERE (seq, time) IN (SELECT seq, time FROM jobs WHERE base < ?)', firstSeq);
     table.run('DELETE FROM jobs WHERE base < ?', firstSeq);
     table.run('DELETE FROM early WHERE position < ?', firstSeq);
     if (hadWatched) table.recount();
@@ -85,6 +95,7 @@ export class JobIndex {
   clear(): void {
     this.forgetBefore(Number.MAX_SAFE_INTEGER);
     this.table.run(`UPDATE cursor SET created = '', seq = 0, time = ''`);
+    this.facts.readThrough('');
   }
 
   /** Records that must outlive the events before `firstSeq`: open, lost or changed since, or with a letter. */
@@ -146,11 +157,10 @@ export class JobIndex {
 
   tallies(queues: Queue[]): Tally[] {
     return queues.map((queue) => {
-      const jobs = (state: JobState): number =>
-        this.table.tallies.get(tallyKey(queue.stream, queue.priority, state)) ?? 0;
+      const jobs = (state: JobState): number => this.table.tallies.get(tallyKey(queue.stream, queue.shelf, state)) ?? 0;
       const oldestMs = Math.min(...this.due([queue], Infinity, 1).map(({ ticket }) => acceptedMillisOf(ticket)));
       return {
-        waiting: jobs('waiting'),
+        waiting: jobs('waiting') + jobs('held'),
         running: jobs('running'),
         retrying: jobs('retrying'),
         dead: jobs('dead'),
@@ -161,20 +171,20 @@ export class JobIndex {
 
   /** The oldest jobs that wait for a start or a retry, and were accepted before then: up to `limit` of each kind. */
   due(queues: Queue[], beforeMs: number, limit: number): JobRecord[] {
-    return queues.flatMap(({ stream, priority, handedOut }) => [
-      ...this.table.records(DUE, stream, priority, 'retrying', 0, beforeMs, limit),
-      ...this.table.records(DUE, stream, priority, 'waiting', handedOut, beforeMs, limit),
+    return queues.flatMap(({ stream, shelf, handedOut }) => [
+      ...this.table.records(DUE, stream, shelf, 'retrying', 0, beforeMs, limit),
+      ...this.table.records(DUE, stream, shelf, 'waiting', handedOut, beforeMs, limit),
     ]);
   }
 
   /** The watched records of a stream that are in this state, oldest first. */
   inState(stream: string, state: JobState, limit: number): JobRecord[] {
-    return PRIORITIES.flatMap((priority) =>
-      this.table.tallies.get(tallyKey(stream, priority, state))
+    return SHELVES.flatMap((shelf) =>
+      this.table.tallies.get(tallyKey(stream, shelf, state))
         ? this.table.records(
             `INDEXED BY by_age ${IN_QUEUE} AND state = ? ORDER BY accepted LIMIT ?`,
             stream,
-            priority,
+            shelf,
             state,
             limit,
           )
@@ -188,10 +198,10 @@ export class JobIndex {
   }
 
   /** How many jobs should lie from `from` to `to`, and the first and last of their sequences. */
-  span(stream: string, priority: Priority, from: number, to: number): { jobs: number; first: number; last: number } {
+  span(stream: string, shelf: Shelf, from: number, to: number): { jobs: number; first: number; last: number } {
     const sql = `SELECT count(*) AS jobs, min(place) AS first, max(place) AS last FROM jobs INDEXED BY by_place ${IN_QUEUE} AND place BETWEEN ? AND ? AND watch = 1`;
     return (
-      this.table.all<{ jobs: number; first: number; last: number }>(sql, stream, priority, from, to)[0] ?? {
+      this.table.all<{ jobs: number; first: number; last: number }>(sql, stream, shelf, from, to)[0] ?? {
         jobs: 0,
         first: 0,
         last: 0,
@@ -200,15 +210,66 @@ export class JobIndex {
   }
 
   /** The highest sequence at which a job should lie. */
-  lastPlace(stream: string, priority: Priority): number {
+  lastPlace(stream: string, shelf: Shelf): number {
     const sql = `SELECT place FROM jobs INDEXED BY by_place ${IN_QUEUE} AND watch = 1 ORDER BY place DESC LIMIT 1`;
-    return this.table.all<{ place: number }>(sql, stream, priority)[0]?.place ?? 0;
+    return this.table.all<{ place: number }>(sql, stream, shelf)[0]?.place ?? 0;
   }
 
   /** The first of the jobs that should lie from `from` to `to`. */
-  stored(stream: string, priority: Priority, from: number, to: number, limit: number): JobRecord[] {
+  stored(stream: string, shelf: Shelf, from: number, to: number, limit: number): JobRecord[] {
     const clause = `INDEXED BY by_place ${IN_QUEUE} AND place BETWEEN ? AND ? AND watch = 1 ORDER BY place LIMIT ?`;
-    return this.table.records(clause, stream, priority, from, to, limit);
+    return this.table.records(clause, stream, shelf, from, to, limit);
+  }
+
+  streamsWaiting(): string[] {
+    const keys = [...this.table.tallies].flatMap(([key, jobs]) => (jobs > 0 && key.endsWith(' waiting') ? key : []));
+    return [...new Set(keys.map((key) => key.slice(0, key.indexOf(' '))))];
+  }
+
+  factsThrough(source: string): number {
+    return this.facts.readThrough(source);
+  }
+
+  addFacts(...given: Parameters<IndexFacts['add']>): void {
+    this.facts.add(...given);
+  }
+
+  lackingFacts(beforeSeq: number): JobRecord[] {
+    return this.facts.lackingBefore(beforeSeq);
+  }
+
+  select(filter: Filter, around: Surroundings, paging: Paging): Listed[] {
+    return new IndexSelection(this.table, this.facts, filter, around).jobs(paging).take(paging.limit).toArray();
+  }
+
+  count(filter: Filter, around: Surroundings): number {
+    return new IndexSelection(this.table, this.facts, filter, around).jobs().reduce((jobs) => jobs + 1, 0);
+  }
+
+  groups(filter: Filter, around: Surroundings, names: string[]): Group[] {
+    return new IndexSelection(this.table, this.facts, filter, around, names).groups();
+  }
+
+  takeTurns(stream: string, shelf: Shelf, most: number): JobRecord[] {
+    return this.turns.take(stream, shelf, most);
+  }
+
+  turnsAhead(record: JobRecord): number {
+    return this.turns.ahead(record);
+  }
+
+  streamsWishing(): string[] {
+    return this.table
+      .all<{ stream: string }>('SELECT DISTINCT stream FROM jobs INDEXED BY by_wish WHERE wish IS NOT NULL')
+      .map(({ stream }) => stream);
+  }
+
+  /** Jobs that await a new priority, and nobody runs. */
+  wishing(stream: string): JobRecord[] {
+    return this.table.records(
+      `INDEXED BY by_wish WHERE wish IS NOT NULL AND stream = ? AND state IN ('retrying', 'waiting', 'held')`,
+      stream,
+    );
   }
 
   close(): void {

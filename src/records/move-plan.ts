@@ -1,28 +1,30 @@
+import type { Shelving } from '../farm/envelope.ts';
 import type { Failure, FailureReport } from '../job/failure.ts';
-import { HEADER, headerBlock, headerLine, parseHeaders } from '../job/headers.ts';
+import { HEADER, headerBlock, headerLine, headerValue, parseHeaders } from '../job/headers.ts';
 import type { Cause } from '../job/lifecycle.ts';
-import type { JobBytes } from '../job/message.ts';
-import type { Priority } from '../job/priority.ts';
+import type { Addressed, JobBytes } from '../job/message.ts';
+import { parkingOfSubject } from '../job/priority.ts';
 import { Refusal } from '../job/reasons.ts';
-import type { Rules } from '../rules/decide.ts';
+import type { Decision, Rules } from '../rules/decide.ts';
 import type { Edit } from '../rules/edit.ts';
 import type { JobRef } from './claims.ts';
 
 /** One job of a move, in a form that any router reads the same. */
-export type Step = { job: JobRef } & (
-  | {
-      kind: 'queue';
-      cause: Cause;
-      stream: string;
-      priority: Priority;
-      route?: string;
-      revision?: number;
-      attempts: number;
-    }
-  | { kind: 'letter'; refusal: Refusal; failure?: Failure; history?: string[]; route?: string }
-  /** `job` names a dead letter. */
-  | { kind: 'replay'; edits: Edit[]; destination: string }
-) & {
+export type Step = { job: JobRef } &
+  /** `isPrioritySet`: an operator or a promotion chose it, and a reroute keeps it. */
+  (
+    | ({
+        kind: 'queue';
+        cause: Cause;
+        route?: string;
+        revision?: number;
+        attempts: number;
+        isPrioritySet?: boolean;
+      } & Shelving)
+    | { kind: 'letter'; refusal: Refusal; failure?: Failure; history?: string[]; route?: string }
+    /** `job` names a dead letter, or with `isGone` a job of the history. */
+    | { kind: 'replay'; edits: Edit[]; destination: string }
+  ) & {
     /** Its message is gone, so the copy is made from the history. */
     isGone?: boolean;
   };
@@ -76,14 +78,57 @@ export function positionsOf(
   });
 }
 
-/** Where the current rules send a job of a tier stream. Undefined when it stays. */
-export function rerouteStep(job: JobRef, { header, body }: JobBytes, rules: Rules, revision: number): Step | undefined {
-  // The message id in a tier stream is the router's, and must not pass for the job's own id.
+/** The message id in a tier stream is the router's, and must not pass for the job's own id. */
+function decideAgain(job: JobRef, { header, body }: JobBytes, rules: Rules): Decision {
   const keptId = job.id === job.ticket ? '' : headerLine(HEADER.keptId, job.id);
-  const { outcome, route } = rules.decide({ header: headerBlock(keptId + parseHeaders(header).ownLines), body });
+  return rules.decide({ header: headerBlock(keptId + parseHeaders(header).ownLines), body });
+}
+
+/** Where the current rules send a job of a tier stream. Undefined when it stays. A held job stays held. */
+export function rerouteStep(job: JobRef, message: Addressed, rules: Rules, revision: number): Step | undefined {
+  const { outcome, route } = decideAgain(job, message, rules);
   if (outcome instanceof Refusal) return { kind: 'letter', job, refusal: outcome, route };
-  if (outcome.stream === job.stream && outcome.priority === job.priority) return undefined;
-  return { kind: 'queue', cause: 'rerouted', job, ...outcome, revision, attempts: job.earlierAttempts };
+  const priority = headerValue(message.header, HEADER.priority) === undefined ? outcome.priority : job.priority;
+  if (outcome.stream === job.stream && priority === job.priority) return undefined;
+  const parked =
+    parkingOfSubject(message.subject) === 'held' ? 'held' : outcome.turn === undefined ? undefined : 'turn';
+  return {
+    kind: 'queue',
+    cause: 'rerouted',
+    job,
+    ...outcome,
+    priority,
+    parked,
+    revision,
+    attempts: job.earlierAttempts,
+  };
+}
+
+/** A move within the job's stream. One that is not held takes its turn again in a fair stream, if it was parked. */
+export function shelvingStep(
+  cause: Cause,
+  job: JobRef,
+  message: Addressed,
+  rules: Rules,
+  priority = job.priority,
+): Step {
+  const was = parkingOfSubject(message.subject);
+  const isFair = cause !== 'turn' && rules.farm.streams[job.stream]?.fairBy !== undefined;
+  const turn = isFair ? rules.turnIn(job.stream, decideAgain(job, message, rules).facts) : undefined;
+  const parked =
+    cause === 'held' || (was === 'held' && cause !== 'released') ? 'held' : was && isFair ? 'turn' : undefined;
+  const isPrioritySet = cause === 'prioritised' || cause === 'promoted';
+  return {
+    kind: 'queue',
+    cause,
+    job,
+    stream: job.stream,
+    priority,
+    parked,
+    turn,
+    isPrioritySet,
+    attempts: job.earlierAttempts,
+  };
 }
 
 export function letterStep(

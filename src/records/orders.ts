@@ -4,10 +4,11 @@ import { nuid } from '../nats/client.ts';
 import { getMessage } from '../nats/stored.ts';
 import type { Edit } from '../rules/edit.ts';
 import { Wakeup } from '../system/async.ts';
+import type { Filter } from './filter.ts';
 
 /** Work for the lead router. It waits in a stream until it is done, so whoever gave it may leave at any time. */
 export type Order =
-  | { kind: 'reroute'; stream: string }
+  | { kind: 'reroute'; stream: string; filter?: Filter; dryRun?: boolean }
   | { kind: 'replay'; seqs: number[]; created: string; edits: Edit[] }
   /** Only layout 1 stored these. */
   | { kind: 'cancel'; tickets: Record<string, string> };
@@ -22,6 +23,8 @@ export interface MoveTally {
   total: number;
   /** The rules that a reroute went by. */
   revision?: number;
+  /** Why those are not the rules of a router's file. */
+  warning?: string;
 }
 
 export function countMoved(moved: MoveTally['moved'], destination: string, jobs = 1): void {

@@ -2,6 +2,7 @@
 import type { Ending } from '../job/events.ts';
 import type { Priority } from '../job/priority.ts';
 import type { JobState } from '../job/record.ts';
+import type { Filter, Group, Listed, Paging } from './filter.ts';
 
 /** A job as its receipt names it: its sequence in the incoming stream, and its id. */
 export type Receipted = [seq: number, id: string];
@@ -39,5 +40,48 @@ export interface Submission {
   ageMs: number;
 }
 
-/** For what changes jobs, so that a failure is told, and not waited out. */
-export type Answer<Value> = { value: Value } | { error: string };
+/** So that a failure is told, and not waited out. */
+export type Answer<Value> = { value: Value } | { error: string; isMisuse?: boolean };
+
+export interface JobsQuestion {
+  filter: Filter;
+  paging?: Paging;
+  groupBy?: string[];
+}
+
+export interface JobsAnswer {
+  jobs: Listed[];
+  groups?: Group[];
+  /** What the next page comes after, if there is one. */
+  next?: string;
+}
+
+export type Control = { action: 'cancel' | 'hold' | 'release' | 'retry' } | { action: 'priority'; to: Priority };
+
+/** Each selected job is in one of the figures after `matched`. */
+export interface ControlTally {
+  matched: number;
+  changed: number;
+  /** It was so already, or for `retry` is still open or has been sent again. */
+  unchanged: number;
+  ended: number;
+  /** `hold` does not stop these. */
+  running: number;
+  /** Not routed yet, or for `retry` no longer in the history. */
+  skipped: number;
+}
+
+/** One page of a control. The first has no `after`, and its answer fixes `through` and `total`. */
+export type ControlQuestion = Control & { filter: Filter; dryRun: boolean } & Pick<Paging, 'after' | 'through'>;
+
+export interface ControlAnswer extends Pick<Paging, 'after' | 'through'> {
+  tally: ControlTally;
+  total?: number;
+}
+
+/** Some of a running attempt's output, and the number of its next line. */
+export interface LiveOutput {
+  text: string;
+  next: number;
+  attempt: number;
+}

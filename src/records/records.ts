@@ -12,6 +12,7 @@ import { explained, isStorageFull } from '../nats/errors.ts';
 import { getMessage, leaderInfo, scan } from '../nats/stored.ts';
 import { coalesced, Turns, Wakeup } from '../system/async.ts';
 import { AckFolder } from './ack-folder.ts';
+import { FactReader } from './fact-reader.ts';
 import { IndexClient } from './index-client.ts';
 import type { Cursor } from './job-index.ts';
 import { withUnrouted } from './unrouted-records.ts';
@@ -35,6 +36,7 @@ const BETWEEN_BELLS_MS = 10;
 export class Records {
   readonly index: IndexClient;
   readonly acks: AckFolder;
+  readonly facts: FactReader;
   /** Resolves once the index has everything that was stored before the call. */
   readonly catchUp = coalesced(() => this.turns.take(() => this.read(true)));
   private readonly parts: RecordsParts;
@@ -49,6 +51,7 @@ export class Records {
   constructor(parts: RecordsParts) {
     this.parts = parts;
     this.index = new IndexClient(join(parts.cacheDirectory, 'index'), parts.broker.names.namespace, parts.log);
+    this.facts = new FactReader(parts.broker, this.index);
     this.acks = new AckFolder(parts, this.index);
   }
 

@@ -34,7 +34,7 @@ export async function loadSources(broker: Broker, steps: readonly Step[]): Promi
 }
 
 export async function removeSources(broker: Broker, moved: readonly Loaded[]): Promise<void> {
-  const letters = moved.flatMap(({ step, source }) => (step.kind === 'replay' && source) || []);
+  const letters = moved.flatMap(({ step, source }) => (step.kind === 'replay' && !step.isGone && source) || []);
   if (letters.length > 0) await removeLetters(broker, letters);
   const queued = moved.filter(({ step }) => step.kind !== 'replay' && !step.isGone);
   await pMap(queued, ({ step }) => deleteMessage(broker, sourceStreamOf(broker, step), step.job.seq), {

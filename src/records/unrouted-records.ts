@@ -4,7 +4,7 @@ import { acceptedMillisOf, incomingSeqOf } from '../job/message.ts';
 import type { JobRecord } from '../job/record.ts';
 
 /** The record of a job that is still on its way. */
-function unroutedRecord({
+export function unroutedRecord({
   jobId: id,
   ticket,
   route,

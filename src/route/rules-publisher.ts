@@ -1,13 +1,20 @@
+import { hostname } from 'node:os';
 import type { Broker } from '../farm/broker.ts';
 import { readLayout } from '../farm/layout.ts';
 import type { Roster, RouterPresence } from '../farm/presence.ts';
 import { provisionOrFail } from '../farm/provision.ts';
 import { activeOf, hashOf, type Revision } from '../farm/revisions.ts';
+import { logRevision } from '../farm/rules-log.ts';
 import { topologyOf } from '../farm/topology.ts';
-import { FarmError, UnreachableError } from '../job/errors.ts';
+import { FarmError, messageOf, UnreachableError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import type { Farm } from '../rules/farm.ts';
 import { activate, settlePending } from './activation.ts';
+
+export interface RoutesFile {
+  bytes: Buffer;
+  farm: Farm;
+}
 
 /** Long enough for the holder of the active rules to restart. */
 const UNHELD_GRACE_MS = 5000;
@@ -25,7 +32,7 @@ export class RulesPublisher {
   private lastHeldAt = 0;
   /** The newest revision that it has seen in force. */
   newest: Pick<Revision, 'number' | 'hash'> | undefined;
-  private candidate: Farm | undefined;
+  private candidate: RoutesFile | undefined;
   /** The hash of the last good rules. */
   hash: string;
   /** Why the file as it is now cannot come into force. */
@@ -33,14 +40,14 @@ export class RulesPublisher {
   private readonly broker: Broker;
   private readonly routers: Roster<RouterPresence>;
   private readonly log: Log;
-  private farm: Farm;
+  private file: RoutesFile;
 
-  constructor(broker: Broker, routers: Roster<RouterPresence>, log: Log, farm: Farm) {
+  constructor(broker: Broker, routers: Roster<RouterPresence>, log: Log, file: RoutesFile) {
     this.broker = broker;
     this.routers = routers;
     this.log = log;
-    this.farm = farm;
-    this.hash = hashOf(farm);
+    this.file = file;
+    this.hash = hashOf(file.farm);
   }
 
   /** Whether its file may yet come into force. */
@@ -48,8 +55,12 @@ export class RulesPublisher {
     return this.state !== 'settled';
   }
 
-  edited(farm: Farm): void {
-    this.candidate = farm;
+  get isEdited(): boolean {
+    return this.state === 'edited';
+  }
+
+  edited(file: RoutesFile): void {
+    this.candidate = file;
     this.state = 'edited';
   }
 
@@ -73,7 +84,8 @@ export class RulesPublisher {
     const active = activeOf(await settlePending(this.broker));
     const { candidate } = this;
     if (active && !(await this.wins(active.hash))) return;
-    const farm = candidate ?? this.farm;
+    const file = candidate ?? this.file;
+    const { farm } = file;
     const hash = hashOf(farm);
     try {
       await this.prepare(farm, active?.hash);
@@ -84,8 +96,12 @@ export class RulesPublisher {
     }
     const now = active?.hash === hash ? active : activeOf(await activate(this.broker, farm, active?.number));
     if (now?.hash !== hash) return;
+    // The log is a convenience, and a full store must not keep the rules out.
+    await logRevision(this.broker, now, hostname(), file.bytes).catch((error: unknown) =>
+      this.log.warn({}, `Cannot add revision ${now.number} to the log of rules: ${messageOf(error)}`),
+    );
     this.log.info({ revision: now.number, rules: hash }, `The routes file is in force as revision ${now.number}.`);
-    [this.farm, this.hash, this.newest] = [farm, hash, now];
+    [this.file, this.hash, this.newest] = [file, hash, now];
     if (this.candidate !== candidate) return;
     if (candidate) this.problem = undefined;
     [this.candidate, this.state] = [undefined, 'settled'];

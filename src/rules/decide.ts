@@ -1,7 +1,7 @@
 import type { JobBytes } from '../job/message.ts';
 import type { Priority } from '../job/priority.ts';
 import { Refusal } from '../job/reasons.ts';
-import { quote } from '../text/text.ts';
+import { printable, quote } from '../text/text.ts';
 import { type Content, readContent } from './content.ts';
 import { BUILT_IN_FIELDS, type Facts, type Farm, type Field, isBuiltInField, type Route } from './farm.ts';
 import { asPriority, readField, readId } from './fields.ts';
@@ -12,6 +12,8 @@ export interface Accepted {
   readonly stream: string;
   readonly route: string;
   readonly priority: Priority;
+  /** In a fair stream, whose turn it takes. */
+  readonly turn?: string;
 }
 
 export interface Decision {
@@ -76,7 +78,15 @@ export class Rules {
 
   private outcomeOf(route: Route | null, priority: Priority, facts: Facts): Accepted | Refusal {
     if (!route) return new Refusal('no-route', this.whyNoRoute(facts));
-    return 'to' in route ? { stream: route.to, route: route.name, priority } : new Refusal('rejected', route.reject);
+    return 'to' in route
+      ? { stream: route.to, route: route.name, priority, turn: this.turnIn(route.to, facts) }
+      : new Refusal('rejected', route.reject);
+  }
+
+  /** Undefined unless the stream is fair. Jobs without the field share one turn. */
+  turnIn(stream: string, facts: Facts): string | undefined {
+    const field = this.farm.streams[stream]?.fairBy;
+    return field === undefined ? undefined : printable(String(facts[field] ?? ''), 100);
   }
 
   private tableOf(tier: string): RouteTable {

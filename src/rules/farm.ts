@@ -33,6 +33,9 @@ export interface StreamSettings {
   attempts: number;
   retryDelayMs: number;
   ttlMs?: number;
+  /** A declared field whose values take turns. */
+  fairBy?: string;
+  promoteAfterMs?: number;
   alarms: { depth: number; oldestMs: number; noWorkersMs: number };
 }
 

@@ -8,6 +8,8 @@ export interface Vocabulary {
   fields: ReadonlyMap<string, FieldType>;
   /** For fields with a fixed set of values, such as the tier. */
   choices: ReadonlyMap<string, readonly string[]>;
+  /** Whether the fields are what jobs happen to have, and not declared ones. */
+  isFound?: boolean;
 }
 
 export interface ConditionProblem {

@@ -58,6 +58,7 @@ export function typeOfField(name: unknown, scope: Scope): FieldType | undefined 
   }
   const isChoice = scope.isSelector && [...choices.values()].flat().includes(name);
   const hint = isChoice ? ` Put text in quotes: '${name}'.` : didYouMean(name, fields.keys());
+  if (scope.vocabulary.isFound) return scope.refuse(`No job has ${quote(name)}.${hint}`);
   return scope.refuse(
     `The field ${quote(name)} is not declared.${hint} Declared fields: ${listOf([...fields.keys()])}.`,
   );

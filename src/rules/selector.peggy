@@ -59,7 +59,7 @@ String "'text'"
 
 Boolean "TRUE or FALSE" = 'true'i End { return true; } / 'false'i End { return false; }
 
-Field "a field" = !Keyword name:$([A-Za-z_$] [A-Za-z0-9_$]*) _ { return at({ var: name }); }
+Field "a field" = !Keyword name:$('body.'? [A-Za-z_$] [A-Za-z0-9_$]*) _ { return at({ var: name }); }
 
 Keyword = AND / OR / NOT / BETWEEN / IN / IS / LIKE / ESCAPE / NULL
 

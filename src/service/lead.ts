@@ -37,6 +37,16 @@ export interface LeadParts {
   farm(): ActiveFarm;
 }
 
+async function settleRules(broker: Broker, routers: RouterPresence[]): Promise<string | undefined> {
+  const answers = await Promise.all(
+    routers.map(({ id }) => broker.ask<{ problem?: string }>(broker.names.router(id), { settle: true }, 5000)),
+  );
+  const refused = answers.findIndex((answer) => answer?.problem !== undefined);
+  return refused < 0
+    ? undefined
+    : `The routes file on ${routers[refused]?.host} is refused, so the last good rules are in force.`;
+}
+
 /** Everything that only the lead router does, for one term. */
 export class Lead {
   readonly routing: Routing;
@@ -70,6 +80,8 @@ export class Lead {
       claims: new Claims(broker),
       gates: new Gates(broker, signal),
       workers: workerRoster(broker, signal),
+      turns: new Map(),
+      settleRules: () => settleRules(broker, parts.routers.members()),
       discount: (stream, seq) => routing.discount(stream, seq),
     };
     const storage = new StorageLimits(broker);
@@ -141,6 +153,7 @@ export class Lead {
   }
 
   private onMoved(step: Step): void {
+    if (step.kind === 'queue' && step.parked === 'turn') this.supervisor.turns.get(step.stream)?.wake();
     if (step.kind !== 'letter') return;
     this.parts.metrics.movedToDeadLetters(step.refusal.reason);
     announceLetter(this.parts.broker, step);
@@ -152,6 +165,7 @@ export class Lead {
     const jobs = withdrawn.size > 0 ? passed.filter(({ ticket }) => !withdrawn.has(ticket)) : passed;
     metrics.routed(stream, jobs);
     this.room.noteRouted(jobs);
+    if (jobs[0]?.parked) this.supervisor.turns.get(jobs[0].destination)?.wake();
     this.monitor.noteRouted(jobs);
     if (stream !== broker.names.deadLetters) return;
     for (const { jobId: id, ticket, refusal } of jobs) {

@@ -13,10 +13,9 @@ import type { Metrics } from '../observe/metrics.ts';
 import { readStatus } from '../observe/read-status.ts';
 import type { FarmStatus } from '../observe/status.ts';
 import { contest } from '../route/election.ts';
-import { RulesPublisher } from '../route/rules-publisher.ts';
+import { type RoutesFile, RulesPublisher } from '../route/rules-publisher.ts';
 import { Term } from '../route/term.ts';
 import { withRoom } from '../route/trim.ts';
-import type { Farm } from '../rules/farm.ts';
 import { sleep } from '../system/async.ts';
 import { Lead } from './lead.ts';
 
@@ -25,11 +24,20 @@ const HEALTHY_FOR_MS = 3000;
 /** A lead that has not been able to read for this long lets another router try. */
 const STUCK_MS = 10_000;
 
+export interface RouterParts {
+  routes: RoutesFile;
+  metrics: Metrics;
+  log: Log;
+  cacheDirectory: string;
+  /** Resolves once any edit of the file so far has been seen. */
+  fileSettled(): Promise<void>;
+}
+
 /** One replica. It follows the rules on the broker, offers its own, and either leads or stands by. */
 export class Router {
   readonly rules: RulesPublisher;
   private readonly id = nuid.next().slice(-12);
-  private readonly cacheDirectory: string;
+  private readonly parts: RouterParts;
   private readonly routers: Roster<RouterPresence>;
   private readonly present = new AbortController();
   private farm: ActiveFarm | undefined;
@@ -42,13 +50,14 @@ export class Router {
   private readonly metrics: Metrics;
   private readonly log: Log;
 
-  constructor(broker: Broker, farm: Farm, metrics: Metrics, log: Log, cacheDirectory: string) {
+  constructor(broker: Broker, parts: RouterParts) {
+    const { routes, metrics, log } = parts;
     this.broker = broker;
     this.metrics = metrics;
     this.log = log;
-    this.cacheDirectory = cacheDirectory;
+    this.parts = parts;
     this.routers = routerRoster(broker, this.present.signal);
-    this.rules = new RulesPublisher(broker, this.routers, log, farm);
+    this.rules = new RulesPublisher(broker, this.routers, log, routes);
   }
 
   /** Why it cannot route now, if it cannot. A standby is ready when it could take over. */
@@ -76,10 +85,8 @@ export class Router {
     broker.on('down', () => log.warn({}, 'Lost the broker. Reconnecting.'));
     broker.on('up', () => log.info({}, 'Connected to the broker again.'));
     broker.on('refused', (error) => log.error({}, error.message));
-    broker.listen(
-      broker.names.router(this.id),
-      this.present.signal,
-      () => performance.now() - this.lastReadingAt < STUCK_MS,
+    broker.listen(broker.names.router(this.id), this.present.signal, ({ settle }) =>
+      settle ? this.settleRules() : performance.now() - this.lastReadingAt < STUCK_MS,
     );
     try {
       await this.start(signal);
@@ -97,6 +104,12 @@ export class Router {
       await this.lead?.stop();
       this.present.abort();
     }
+  }
+
+  private async settleRules(): Promise<{ problem?: string }> {
+    await this.parts.fileSettled();
+    for (let tries = 0; this.rules.isEdited && !this.rules.problem && tries < 100; tries++) await sleep(20);
+    return { problem: this.rules.problem };
   }
 
   private presence(): RouterPresence {
@@ -129,7 +142,8 @@ export class Router {
     if (!this.lead || this.lead.routing.reading) this.lastReadingAt = performance.now();
     const term = head.lead?.router === this.id ? head.lead.term : undefined;
     this.metrics.follow(farm, this.presence(), term !== undefined);
-    const { lead, broker, log, metrics, routers, cacheDirectory } = this;
+    const { lead, broker, log, metrics, routers } = this;
+    const { cacheDirectory } = this.parts;
     if (newest === this.rules.newest) this.rules.noteActive(farm.revision);
     if (term === lead?.term.id && !lead?.term.isVoid) return;
     if (lead?.term.isVoid)

@@ -46,7 +46,7 @@ async function followEdits(
     try {
       if (typeof edit === 'string') throw new FarmError(edit);
       const checked = checkRoutes(edit, routes.file);
-      rules.edited(farmOf(checked, routes.farm.namespace));
+      rules.edited({ bytes: edit, farm: farmOf(checked, routes.farm.namespace) });
       for (const problem of checked.problems) log.warn({}, formatProblem(problem));
     } catch (error) {
       rules.refused(messageOf(error));
@@ -72,7 +72,7 @@ export async function serve(given: ServeOptions): Promise<void> {
     broker = await awaitBroker(options);
     if (!broker) return;
     const server = `nats://${broker.nc.getServer()}`;
-    router = new Router(broker, routes.farm, metrics, log, options.cacheDirectory);
+    router = new Router(broker, { ...options, metrics, fileSettled: () => watcher.settled() });
     const reportReady = async (): Promise<void> => {
       while (notReady() !== undefined && !signal.aborted) await sleep(10, signal);
       if (!signal.aborted) options.onReady(http.url, server);

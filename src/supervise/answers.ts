@@ -1,23 +1,28 @@
 import { floorOf } from '../farm/checkpoint.ts';
 import { settingsOf } from '../farm/pool.ts';
-import { messageOf } from '../job/errors.ts';
+import { messageOf, UsageError } from '../job/errors.ts';
 import { acceptedMillisOf, incomingSeqOf, millisOf } from '../job/message.ts';
-import type { Names } from '../job/names.ts';
+import { NAME_PATTERN, type Question } from '../job/names.ts';
 import { Refusal } from '../job/reasons.ts';
 import { isSettled, type JobRecord, outlineOf } from '../job/record.ts';
 import { explained } from '../nats/errors.ts';
 import { getMessages } from '../nats/stored.ts';
 import {
+  type Answer,
+  type ControlQuestion,
   type End,
   ENDS_WITHIN_MS,
   type JobNews,
   JOBS_A_QUESTION,
+  type JobsQuestion,
   type Peers,
   type Receipted,
   type Submission,
 } from '../records/questions.ts';
 import { Recent } from '../system/recent.ts';
 import { cancelAsLead } from './cancel.ts';
+import { controlPage } from './control.ts';
+import { answerJobs } from './select.ts';
 import type { Supervisor } from './supervisor.ts';
 
 const UNKNOWN: End = { outcome: 'unknown', detail: 'It is no longer in the history.' };
@@ -135,7 +140,7 @@ async function submissions(
 /** Answers questions about jobs until the lead's term ends. */
 export function answerQuestions(supervisor: Supervisor): void {
   const { broker, records, signal } = supervisor;
-  const answer = (question: Parameters<Names['ask']>[0], listener: (sent: Record<string, unknown>) => unknown): void =>
+  const answer = (question: Question, listener: (sent: Record<string, unknown>) => unknown): void =>
     broker.listen(broker.names.ask(question), signal, listener);
   const listed = <Item>(items: unknown): Item[] => (items as Item[]).slice(0, JOBS_A_QUESTION);
   const pairs = (jobs: unknown): [number, string][] =>
@@ -154,15 +159,37 @@ export function answerQuestions(supervisor: Supervisor): void {
   answer('states', ({ jobs }) => submissions(supervisor, pairs(jobs)));
   answer('records', async ({ ids, most }) => {
     const found = await records.find(texts(ids), Number(most) || 1);
+    const [newest] = found.length === 1 ? (found[0] ?? []) : [];
+    if (newest?.stored && newest.parked === 'turn')
+      Object.assign(newest, { turnsAhead: await records.index.call('turnsAhead', newest) });
     // Only one record can be whole within the broker's limit of size.
     return found.map((own) =>
       own.map((record, index) => (index === 0 && found.length === 1 ? record : outlineOf(record))),
     );
   });
-  answer('cancel', ({ ids }) =>
-    cancelAsLead(supervisor, texts(ids)).then(
+  const told = <Value>(work: Promise<Value>): Promise<Answer<Value> | undefined> =>
+    work.then(
       (value) => ({ value }),
-      (error: unknown) => (signal.aborted ? undefined : { error: messageOf(explained(error)) }),
-    ),
-  );
+      (error: unknown) =>
+        signal.aborted ? undefined : { error: messageOf(explained(error)), isMisuse: error instanceof UsageError },
+    );
+  answer('cancel', ({ ids }) => told(cancelAsLead(supervisor, texts(ids))));
+  answer('jobs', (question) => told(answerJobs(supervisor, question as unknown as JobsQuestion)));
+  answer('control', (question) => told(controlPage(supervisor, question as unknown as ControlQuestion)));
+  answer('workers', ({ after = '' }) => {
+    const workers = supervisor.workers
+      .members()
+      .filter(({ id }) => id > String(after))
+      .toSorted((a, b) => (a.id < b.id ? -1 : 1));
+    let room = broker.maxPayload / 2;
+    return {
+      now: broker.now(),
+      workers: workers.filter((worker, index) => (room -= JSON.stringify(worker).length) > 0 || index === 0),
+    };
+  });
+  answer('output', async ({ id, from }) => {
+    const worker = supervisor.workers.members().find(({ jobs }) => jobs.some((job) => job.id === id));
+    const subject = worker && NAME_PATTERN.test(worker.id) && broker.names.output(worker.stream, worker.id);
+    return (subject && (await broker.ask(subject, { id, from }, 2000))) || null;
+  });
 }

@@ -1,8 +1,9 @@
 import pMap from 'p-map';
 import { isQuiet, type PoolConsumer } from '../farm/pool.ts';
 import { type StoredMessage, ticketOf } from '../job/message.ts';
+import { parkingOfSubject } from '../job/priority.ts';
 import { isOpen, type JobRecord } from '../job/record.ts';
-import { getMessage } from '../nats/stored.ts';
+import { getMessage, getMessages } from '../nats/stored.ts';
 import { type Claim, type JobRef, refOf, released } from '../records/claims.ts';
 import type { Step } from '../records/move-plan.ts';
 import type { Loaded } from '../records/sources.ts';
@@ -36,9 +37,10 @@ export async function unclaim({ broker, claims }: Supervisor, job: JobRef): Prom
 
 /**
  * Moves those of a stream's messages that nobody runs, and returns the steps that it made. The caller has the stream's
- * gate locked, which claims the jobs that were never handed out. The others are taken through their claims.
+ * gate locked, which claims the jobs that were never handed out. The others are taken through their claims. Parked jobs
+ * need neither.
  */
-export function moveWaiting(
+function moveWaiting(
   supervisor: Supervisor,
   { stream, consumers }: { stream: string; consumers: PoolConsumer[] },
   read: () => Promise<StoredMessage[]>,
@@ -57,7 +59,11 @@ export function moveWaiting(
       const step = isStale ? undefined : planner(job, source, record);
       if (!step) return [];
       const consumer = consumers.find(({ priority }) => priority === job.priority);
-      if (!consumer || (job.seq > consumer.delivered.stream_seq && (record?.state ?? 'waiting') === 'waiting'))
+      if (
+        !consumer ||
+        parkingOfSubject(source.subject) ||
+        (job.seq > consumer.delivered.stream_seq && (record?.state ?? 'waiting') === 'waiting')
+      )
         return [{ step, source }];
       const claim = await claimForMove(supervisor, job, consumer);
       if (!claim) return [];
@@ -75,4 +81,26 @@ export function moveWaiting(
       throw error;
     }
   });
+}
+
+/** Moves these jobs of one stream, in their order, under the gate's lock if a worker could be handed one. */
+export function moveRecords(
+  supervisor: Supervisor,
+  stream: string,
+  jobs: JobRecord[],
+  planner: Planner,
+): Promise<Step[]> {
+  const { broker, gates } = supervisor;
+  const read = async (): Promise<StoredMessage[]> => {
+    const found = await getMessages(
+      broker,
+      broker.names.tierStream(stream),
+      jobs.map(({ seq = 0 }) => seq).toSorted((a, b) => a - b),
+    );
+    return jobs.flatMap(({ seq = 0 }) => found.get(seq) ?? []);
+  };
+  const move = (consumers: PoolConsumer[]): Promise<Step[]> =>
+    moveWaiting(supervisor, { stream, consumers }, read, planner);
+  if (jobs.length === 0) return Promise.resolve([]);
+  return jobs.every(({ parked }) => parked) ? move([]) : gates.whileLocked(stream, move);
 }

@@ -24,7 +24,7 @@ export async function carryOutOrder(supervisor: Supervisor, order: GivenOrder): 
     if (order.kind === 'cancel')
       await cancelAsLead(supervisor, Object.values(order.tickets), new Set(Object.keys(order.tickets)));
     else if (order.kind === 'replay') tell({ done: true, tally: await replayLetters(supervisor, order) });
-    else tell({ done: true, tally: await reroute(supervisor, order.stream, (tally) => tell({ tally })) });
+    else tell({ done: true, tally: await reroute(supervisor, order, (tally) => tell({ tally })) });
   } catch (error) {
     if (!isFinal(error)) throw error;
     tell({ done: true, error: messageOf(error) });

@@ -1,7 +1,7 @@
 import { type PoolConsumer, poolConsumers } from '../farm/pool.ts';
 import type { Place } from '../job/lifecycle.ts';
-import { PRIORITIES } from '../job/priority.ts';
-import { isQueued, type JobRecord } from '../job/record.ts';
+import { SHELVES } from '../job/priority.ts';
+import { isOpen, isQueued, type JobRecord } from '../job/record.ts';
 import { leaderInfo } from '../nats/stored.ts';
 import { terminationsOf } from '../records/advisories.ts';
 import { refOfGone } from '../records/claims.ts';
@@ -72,21 +72,22 @@ export class Reconciler {
     const { state } = await leaderInfo(broker, source, broker.names.jobs(stream, '*'));
     const tallies = await records.index.call(
       'tallies',
-      PRIORITIES.map((priority) => ({ stream, priority, handedOut: 0 })),
+      SHELVES.map((shelf) => ({ stream, shelf, handedOut: 0 })),
     );
     const onRecord = tallies.map(({ waiting, running, retrying, dead }) => waiting + running + retrying + dead);
-    const surplus = PRIORITIES.map(
-      (priority, index) => (state.subjects?.[broker.names.jobs(stream, priority)] ?? 0) - (onRecord[index] ?? 0),
+    const surplus = SHELVES.map(
+      (shelf, index) => (state.subjects?.[broker.names.jobs(stream, shelf)] ?? 0) - (onRecord[index] ?? 0),
     );
     this.hasSurplus = false;
     if (surplus.every((jobs) => jobs === 0) || !closely) return surplus.every((jobs) => jobs === 0);
 
     const consumers = await poolConsumers(broker, stream);
     const missing: JobRecord[][] = [];
-    for (const [index, consumer] of consumers.entries()) {
-      const last = await records.index.call('lastPlace', stream, consumer.priority);
-      missing.push(await findMissing(supervisor, stream, consumer, onRecord[index] ?? 0, last));
-    }
+    for (const [index, shelf] of SHELVES.entries())
+      if (onRecord[index])
+        missing.push(
+          await findMissing(supervisor, stream, shelf, consumers[index]?.delivered.stream_seq ?? 0, onRecord[index]),
+        );
     if (missing.some(({ length }) => length > 0))
       this.suspects = { since: performance.now(), records: missing.flat(), consumers };
     this.hasSurplus = surplus.reduce((sum, jobs) => sum + jobs) > state.last_seq - this.namedThrough;
@@ -112,13 +113,15 @@ export class Reconciler {
         isQueued(record) &&
         record.stream === stream &&
         record.seq === suspects[index]?.seq &&
-        (record.state === 'waiting' || record.state === 'retrying') &&
+        record.state !== 'running' &&
+        isOpen(record.state) &&
         !terminated.has(record.seq) &&
         !isAnnounced(record)
           ? record
           : [],
       );
-      const wasHandedOut = ({ priority, seq }: JobRecord & Place): boolean =>
+      const wasHandedOut = ({ priority, parked, seq }: JobRecord & Place): boolean =>
+        !parked &&
         seq <= (consumers.find((consumer) => consumer.priority === priority)?.delivered.stream_seq ?? Infinity);
       await this.lose(lost, (record) => `${GONE} ${wasHandedOut(record) ? PERHAPS_ACKED : NEVER_HANDED_OUT}`);
     });
@@ -144,6 +147,8 @@ export class Reconciler {
             job,
             stream,
             priority: job.priority,
+            parked: record.parked,
+            turn: record.turn,
             route: record.route,
             attempts: job.earlierAttempts,
           };

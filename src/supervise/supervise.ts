@@ -1,18 +1,23 @@
 import { readGate } from '../farm/gate.ts';
 import { type Repeat, repeat } from '../farm/repeat.ts';
 import { NOTICE_CONSUMERS } from '../farm/topology.ts';
+import { PRIORITIES } from '../job/priority.ts';
 import { getMessage } from '../nats/stored.ts';
+import type { StreamSettings } from '../rules/farm.ts';
 import { answerQuestions } from './answers.ts';
 import { forgetWithdrawn } from './cancel.ts';
 import { expire } from './expire.ts';
+import { FairTurns } from './fair-turns.ts';
 import { ForgottenJobs } from './forgotten.ts';
 import { type NoticeReader, readNotices } from './notices.ts';
 import { carryOutOrder, type GivenOrder } from './orders.ts';
+import { grantWishes, promote } from './priorities.ts';
 import { alignWith, Reconciler } from './reconcile.ts';
 import { Reports } from './reports.ts';
 import { Rescuer } from './rescue.ts';
 import { eachStream, type Supervisor } from './supervisor.ts';
 
+const FACT_BYTES_A_PASS = 1024 * 1024;
 /** A pass costs a few requests a stream, so a large farm is checked less often. */
 const PASS_MS = { least: 1500, perStream: 100 };
 
@@ -41,6 +46,19 @@ export async function supervise(supervisor: Supervisor): Promise<void> {
     Math.max(PASS_MS.least, Object.keys(supervisor.farm().streams).length * PASS_MS.perStream);
   const reading = (reader: NoticeReader): Promise<void> =>
     every(0, `read the ${reader.consumer}`, () => readNotices(broker, reader, signal, log));
+  const turning: Promise<void>[] = [];
+  const startTurns = async (stream: string, { fairBy }: StreamSettings): Promise<void> => {
+    if (supervisor.turns.has(stream)) return;
+    // A stream that is no longer fair may still have parked jobs.
+    const parked = await records.index.call(
+      'tallies',
+      PRIORITIES.map((priority) => ({ stream, shelf: `turn-${priority}` as const, handedOut: 0 })),
+    );
+    if (fairBy === undefined && parked.every(({ waiting }) => waiting === 0)) return;
+    const turns = new FairTurns(supervisor, stream);
+    supervisor.turns.set(stream, turns);
+    turning.push(every(0, `give turns in ${stream}`, () => turns.pass()));
+  };
   answerQuestions(supervisor);
   await Promise.all([
     records.follow(),
@@ -50,7 +68,19 @@ export async function supervise(supervisor: Supervisor): Promise<void> {
       width: 1,
       handle: (_, sent) => carryOutOrder(supervisor, sent as GivenOrder),
     }),
-    every(500, 'expire jobs', () => eachStream(supervisor, (stream, settings) => expire(supervisor, stream, settings))),
+    every(500, 'expire and promote jobs', () =>
+      eachStream(supervisor, async (stream, settings) => {
+        await startTurns(stream, settings);
+        await expire(supervisor, stream, settings);
+        if (settings.promoteAfterMs !== undefined && (await records.freshen()))
+          await promote(supervisor, stream, settings);
+      }),
+    ),
+    every(500, 'change priorities', async () => {
+      const streams = await records.index.call('streamsWishing');
+      if (streams.length > 0) await records.catchUp();
+      for (const stream of streams) await grantWishes(supervisor, stream);
+    }),
     every(passMs, 'look for forgotten jobs', () =>
       eachStream(supervisor, (stream, settings) => forgotten.find(stream, settings)),
     ),
@@ -67,6 +97,8 @@ export async function supervise(supervisor: Supervisor): Promise<void> {
       if (!(await records.freshen())) return;
       await eachStream(supervisor, (stream, settings) => rescuer.rescue(stream, settings));
       await rescuer.checkClaims();
+      await records.facts.read(supervisor.farm().rules.farm, FACT_BYTES_A_PASS);
     }),
   ]);
+  await Promise.all(turning);
 }

@@ -24,6 +24,10 @@ export interface Supervisor {
   signal: AbortSignal;
   farm(): ActiveFarm;
   checkpoint(): Checkpoint | undefined;
+  /** Resolves once every router has offered its file as it is now, with why one is refused. */
+  settleRules(): Promise<string | undefined>;
+  /** For each stream, once it has had a fair turn to give. */
+  turns: Map<string, { wake(): void }>;
   /** A job that was held back for this stream has been cancelled. */
   discount(brokerStream: string, incomingSeq: number): void;
 }

@@ -30,7 +30,7 @@ export type ToKeeper =
 /** Answers `acquire` and `settle`. Undefined when the job is not ours to run or to report on. */
 export type Hold = { attempt: number; failedOn: string[]; isOffered?: boolean } | undefined;
 
-export type Health = Pick<WorkerPresence, 'done' | 'failed' | 'doneMsAgo' | 'sick'>;
+export type Health = Pick<WorkerPresence, 'done' | 'failed' | 'doneMsAgo' | 'sick' | 'drained'>;
 
 export type FromKeeper =
   | { kind: 'ready' }

@@ -54,8 +54,9 @@ function presence(): WorkerPresence {
     id: parts.workerId,
     host: data.host,
     stream: data.stream,
-    slots: takesJobs && !health.sick ? table.size : 0,
+    slots: takesJobs && !health.sick && !health.drained ? table.size : 0,
     jobs,
+    capacity: table.size,
     takesOffers: true,
     ...health,
   };
@@ -164,8 +165,12 @@ async function settle({ slot, held, outcome }: Extract<ToKeeper, { kind: 'settle
 
 async function handle(message: ToKeeper): Promise<void> {
   if (message.kind === 'settings') ({ settings, takesJobs, clockOffsetMs: broker.clockOffsetMs } = message);
-  else if (message.kind === 'health') ({ health } = message);
-  else if (message.kind === 'put-back') post({ kind: 'answer', slot: message.slot, hold: await putBack(message.held) });
+  else if (message.kind === 'health') {
+    const wasDrained = health.drained;
+    ({ health } = message);
+    if (health.drained !== wasDrained) announceNow();
+  } else if (message.kind === 'put-back')
+    post({ kind: 'answer', slot: message.slot, hold: await putBack(message.held) });
   else if (message.kind === 'hurry') hurried = true;
   else if (message.kind === 'acquire') post({ kind: 'answer', slot: message.slot, hold: await acquire(message) });
   else if (message.kind === 'settle') post({ kind: 'answer', slot: message.slot, hold: await settle(message) });
@@ -208,6 +213,6 @@ broker.listen(broker.names.holder(data.stream, parts.workerId), stopped.signal, 
   entry?.lease.noteDelivery(Number(delivery) || 0);
   return entry !== undefined;
 });
-announce(broker, 'workers', broker.names.workers(data.stream), stopped.signal, presence);
+const announceNow = announce(broker, 'workers', broker.names.workers(data.stream), stopped.signal, presence);
 await broker.nc.flush();
 post({ kind: 'ready' });

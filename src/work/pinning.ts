@@ -1,4 +1,5 @@
 import type { Broker } from '../farm/broker.ts';
+import { drainedHosts } from '../farm/drained.ts';
 import { requireCurrentLayout } from '../farm/layout.ts';
 import { settingsOf } from '../farm/pool.ts';
 import type { ActiveFarm } from '../farm/revisions.ts';
@@ -17,34 +18,38 @@ export class Pinning {
   shortfall: string | undefined;
   /** Whether routes.yaml no longer has the stream. */
   isDropped = false;
+  isDrained = false;
+  readonly host: string;
   private clockSet = { at: -Infinity, localOffsetMs: 0 };
   private readonly broker: Broker;
   readonly stream: string;
   private readonly has: Record<string, number>;
 
-  private constructor(broker: Broker, stream: string, has: Record<string, number>, farm: ActiveFarm) {
+  private constructor(broker: Broker, stream: string, host: string, has: Record<string, number>, farm: ActiveFarm) {
     this.broker = broker;
     this.stream = stream;
+    this.host = host;
     this.has = has;
     this.settings = settingsOf(farm, stream);
     this.rules = farm.rules;
   }
 
-  static async to(broker: Broker, stream: string, has: Record<string, number>): Promise<Pinning> {
+  static async to(broker: Broker, stream: string, host: string, has: Record<string, number>): Promise<Pinning> {
     await requireCurrentLayout(broker);
-    const pinning = new Pinning(broker, stream, has, await broker.revisions.active());
+    const pinning = new Pinning(broker, stream, host, has, await broker.revisions.active());
     await pinning.refresh();
     if (pinning.shortfall) throw new FarmError(pinning.shortfall);
     return pinning;
   }
 
   get takesJobs(): boolean {
-    return this.shortfall === undefined;
+    return this.shortfall === undefined && !this.isDrained;
   }
 
   async refresh(): Promise<void> {
     const { broker, stream, has } = this;
-    const farm = await broker.revisions.active();
+    const [farm, drained] = await Promise.all([broker.revisions.active(), drainedHosts(broker)]);
+    this.isDrained = drained.includes(this.host.toLowerCase());
     this.rules = farm.rules;
     this.isDropped = !Object.hasOwn(farm.rules.farm.streams, stream);
     this.settings = farm.streams[stream] ?? this.settings;

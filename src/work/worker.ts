@@ -8,6 +8,7 @@ import { NAME_PATTERN } from '../job/names.ts';
 import { nuid } from '../nats/client.ts';
 import { explained } from '../nats/errors.ts';
 import { BROKER_OPTIONS, type BrokerOptions, withEnvironment } from '../nats/options.ts';
+import type { LiveOutput } from '../records/questions.ts';
 import type { Rules } from '../rules/decide.ts';
 import { sleep } from '../system/async.ts';
 import { checkOptionNames } from '../text/suggest.ts';
@@ -66,7 +67,9 @@ class PinnedWorker implements Worker {
   private readonly health = new NodeHealth();
   private readonly pool: Pool;
   private readonly offers: Offers;
+  private readonly ended = new AbortController();
   private wasDropped = false;
+  private wasDrained = false;
   private failure: Error | undefined;
   private readonly broker: Broker;
   private readonly pinning: Pinning;
@@ -74,7 +77,8 @@ class PinnedWorker implements Worker {
   constructor(broker: Broker, pinning: Pinning, options: Options) {
     this.broker = broker;
     this.pinning = pinning;
-    const { stream, concurrency = 1, log, host = hostname() } = options;
+    const { stream, concurrency = 1, log } = options;
+    const [{ host }, workerId] = [pinning, nuid.next()];
     const { signal } = this.stopping;
     this.pool = new Pool(broker, stream, host);
     const leaseMs = (): number => pinning.settings.leaseMs;
@@ -90,7 +94,7 @@ class PinnedWorker implements Worker {
         options: withEnvironment(options),
         stream,
         host,
-        workerId: nuid.next(),
+        workerId,
         settings: pinning.settings,
         slots: table.memory,
         clockOffsetMs: broker.clockOffsetMs,
@@ -120,6 +124,14 @@ class PinnedWorker implements Worker {
     };
     this.slots = Array.from({ length: concurrency }, (_, index) => new Slot(parts, index));
     this.crew = new Crew(parts, this.slots);
+    // If this fails, the next round of reading the rules finds the same.
+    broker.listen(broker.names.rollCall('workers'), signal, ({ host: named }) => {
+      if (named === host.toLowerCase()) this.followRules().catch(() => {});
+    });
+    broker.listen(broker.names.output(stream, workerId), this.ended.signal, ({ id, from }): LiveOutput | null => {
+      const job = this.slots.find((slot) => slot.job?.id === id)?.job;
+      return job ? { ...job.output.since(Number(from) || 0, 'stdout', 'stderr'), attempt: job.attempt } : null;
+    });
     broker.on('up', () => this.crew.look());
     broker.on('refused', (error) => this.fail(error));
     this.closed = this.run();
@@ -158,7 +170,10 @@ class PinnedWorker implements Worker {
     if (health.sick && !wasSick)
       this.log.error({}, `This machine is benched: it fails jobs while others finish theirs. ${health.sick}`);
     const doneMsAgo = health.doneAt === undefined ? undefined : Math.round(performance.now() - health.doneAt);
-    this.keeper.tell({ kind: 'health', health: { ...health.counts, doneMsAgo, sick: health.sick } });
+    this.keeper.tell({
+      kind: 'health',
+      health: { ...health.counts, doneMsAgo, sick: health.sick, drained: this.pinning.isDrained },
+    });
   }
 
   private fail(error: Error): void {
@@ -178,7 +193,7 @@ class PinnedWorker implements Worker {
       this.failure ??= error;
       void this.close();
     });
-    const ended = new AbortController();
+    const { ended } = this;
     void once(signal, 'abort').then(() => this.hurryThroughAnOutage(ended.signal));
     await this.crew.run(signal);
     await Promise.all([this.completions.flush(), this.offers.withdraw(), following]);
@@ -203,13 +218,22 @@ class PinnedWorker implements Worker {
     await this.pinning.refresh();
     if (this.pinning.settings !== settings || this.broker.clockOffsetMs !== clockOffsetMs) this.updateKeeper();
     await this.checkHealth(this.health.isSuspect ? 0 : POOL_KNOWN_FOR_MS);
-    const { isDropped, stream } = this.pinning;
+    const { isDropped, isDrained, stream } = this.pinning;
     if (isDropped && !this.wasDropped)
       this.log.warn(
         {},
         `${stream} is no longer in routes.yaml. This worker finishes the jobs that it still has, and will get no new ones.`,
       );
-    this.wasDropped = isDropped;
+    if (isDrained !== this.wasDrained) {
+      this.log.info(
+        {},
+        isDrained
+          ? 'This host is drained: running jobs finish, and no more are taken.'
+          : 'This host is no longer drained.',
+      );
+      this.crew.look();
+    }
+    [this.wasDropped, this.wasDrained] = [isDropped, isDrained];
     if (this.pinning.shortfall && this.pinning.shortfall !== shortfall)
       this.log.error({}, `Taking no jobs. ${this.pinning.shortfall}`);
   }
@@ -224,7 +248,7 @@ export async function startWorker(options: Options): Promise<Worker> {
   if (options.host !== undefined && !/^[^\s\p{C}]{1,200}$/u.test(options.host))
     throw new UsageError('A host is one word, of up to 200 characters.');
   const broker = await connectBroker(options, { pool: stream });
-  const pinning = await Pinning.to(broker, stream, has).catch(async (error: unknown) => {
+  const pinning = await Pinning.to(broker, stream, options.host ?? hostname(), has).catch(async (error: unknown) => {
     await broker.close();
     throw explained(error);
   });

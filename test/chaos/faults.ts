@@ -33,6 +33,11 @@ async function restartAll({ farm }: Rig, seconds: number) {
   await Promise.all(farm.servers.map((server) => server.start()));
 }
 
+const recent = ({ sent }: Rig, below: Dice['below']) => [
+  '--where',
+  `number > ${sent - 3000} AND user = 'u${below(7)}'`,
+];
+
 const STREAMS = ['render-incoming', 'KV_render-state', 'KV_render-runs', DEAD, ...KEPT, ...WORKED];
 
 /** Each with how often it comes in a round. */
@@ -142,13 +147,17 @@ const FAULTS: Record<string, [times: number, Fault]> = {
       await sleep(500);
     },
   ],
-  // These three go on beside the faults that follow.
+  // These go on beside the faults that follow.
   reroute: [2, async (rig) => rig.control('reroute', KEPT[1 - rig.side])],
   cancel: [
     2,
     async (rig, { below }) =>
       rig.control('cancel', ...Array.from({ length: 200 }, () => `job-${Math.max(0, rig.sent + 50 - below(3000))}`)),
   ],
+  hold: [2, async (rig, { below }) => rig.control('hold', ...recent(rig, below))],
+  release: [1, async (rig) => rig.control('release', '--state', 'held')],
+  priority: [2, async (rig, { below }) => rig.control('priority', ['high', 'low'][below(2)], ...recent(rig, below))],
+  retry: [1, async (rig) => rig.control('retry', '--reason', 'failed')],
   replay: [1, async (rig) => rig.control('dlq', 'replay', '--reason', 'failed')],
   'bad edit': [
     1,

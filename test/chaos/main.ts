@@ -118,6 +118,7 @@ async function campaign(rig: Rig) {
   await Promise.all(rig.controls);
   await rig.connect();
   await farm.routed(300_000);
+  await until('the release', async () => (await farm.cli(['release', '--state', 'held'])).code === 0, 300_000);
   await until('the workers to finish', async () => (await farm.count(...WORKED)) === 0, 300_000);
 
   await until('the orders to end', async () => (await farm.count('render-notices')) === 0, 300_000);

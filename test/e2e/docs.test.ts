@@ -61,6 +61,16 @@ for (const [language, [program, ...flags]] of Object.entries(RUNNERS)) {
   );
 }
 
+test("the wrangler's tasks run as written", async () => {
+  const { farm } = await runningFarm();
+  const script = ["trap 'kill $!' EXIT", ...blocks('sh day').map(([, code]) => code)].join('\n');
+  const result = await run('sh', ['-ec', script], asProject(farm));
+  expect(result.code, result.output).toBe(0);
+  expect(result.stdout).toMatch(
+    /4 of 4 jobs held[^]*4 of 4 jobs done[^]*2 of 2 jobs cancelled[^]*1 of 1 job sent again/,
+  );
+});
+
 test.skipIf(!tool('ffmpeg'))('the ffmpeg worker makes a thumbnail', async () => {
   const { farm } = await runningFarm();
   const project = asProject(farm);

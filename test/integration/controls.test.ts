@@ -31,7 +31,7 @@ test('cancel removes a waiting job and stops a running one, but not a later job 
   expect(events.map(({ outcome }) => outcome)).toEqual(['cancelled', 'cancelled']);
   expect(await farm.cli(['cancel', 'waiting', 'nobody'])).toMatchObject({
     code: 1,
-    stdout: 'waiting has already ended.\nnobody is not known.\n',
+    stdout: 'waiting has already ended.\nnobody is not known.\n0 of 1 job cancelled; 1 had already ended.\n',
   });
 
   await farm.publish({ id: 'waiting' });
@@ -80,6 +80,8 @@ test('reroute moves waiting and retrying jobs, and leaves running ones and a pau
     moved: { gpus: 4 },
     revision: 2,
     stayed: 2,
+    dryRun: false,
+    warnings: [expect.stringContaining('pool is paused and gpus is not')],
   });
   expect([await farm.ids('pool'), await farm.ids('gpus')]).toEqual([
     ['job-1', 'job-4'],

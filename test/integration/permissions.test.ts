@@ -54,6 +54,15 @@ test('each role can do all of its job', async () => {
   await router.printed(/Changed render-print/);
 
   const commands = [
+    'jobs --group-by tier',
+    'logs long',
+    'workers',
+    'drain node',
+    'undrain node',
+    'rules log',
+    'hold --state waiting',
+    'release --state held',
+    'priority high long',
     'cancel long',
     'pause render-print',
     'reroute render-print',

@@ -33,6 +33,12 @@ export async function librarySubmitter(farm: TestFarm, options: Library.BrokerOp
   return submitter;
 }
 
+export async function libraryOperator(farm: TestFarm) {
+  const operator = await library.createOperator({ server: farm.url });
+  onTestFinished(() => operator.close());
+  return operator;
+}
+
 /** `work pool` running a shell script in the farm's folder, after noting the run in `runs`. */
 export async function shellWorker(farm: TestFarm, script: string, ...flags: string[]) {
   const worker = farm.spawn(

@@ -1,13 +1,14 @@
 import { isReason } from '../../job/reasons.ts';
-import { type Forecast, forecastReplay, orderReplay, type Replayed } from '../../operations/dead-letters/replay.ts';
+import { type Forecast, replayDeadLetters, type Replayed } from '../../operations/dead-letters/replay.ts';
+import { openLetters } from '../../operations/dead-letters/select.ts';
+import { requireSelection } from '../../operations/selection.ts';
 import { SUBMITTED_AGAIN } from '../../records/copies.ts';
-import { editOf } from '../../rules/edit.ts';
 import { count, grouped } from '../../text/text.ts';
+import { filteringCommand, IDS, reportUnmatched, selectionOf } from '../filter.ts';
 import { pairs, wholeNumber } from '../options.ts';
 import { answer } from '../output.ts';
 import { progressBar } from '../progress-bar.ts';
 import { withBroker } from '../with-broker.ts';
-import { filteringCommand, openLetters, requireFilter } from './filter.ts';
 
 function replayText({ replayed, destinations, stayed, superseded, jobs }: Replayed & { jobs?: Forecast[] }): string {
   const place = (to: string): string => (isReason(to) ? `the dead-letter stream again (${to})` : to);
@@ -25,25 +26,18 @@ function replayText({ replayed, destinations, stayed, superseded, jobs }: Replay
 }
 
 export const replay = filteringCommand('replay', 'submit dead letters again, under the current rules')
+  .argument(...IDS)
   .option('--dry-run', 'show where each would go now')
   .option('--set <field=value>', 'change one value of each job; may be repeated', pairs('='))
   .option('--rate <jobs>', 'most jobs a second', wholeNumber(1, 1e9))
   .action(async (ids, options) => {
-    if (!options.dryRun) requireFilter(ids, options);
+    if (!options.dryRun) requireSelection(selectionOf(ids, options));
     await withBroker(options, 'operator', async (broker) => {
-      const { rules, created, toRead, select, reportUnmatched } = await openLetters(broker, ids, options);
-      const edits = (options.set ?? []).map(([name, value]) => editOf(name, value, rules.farm));
+      const letters = await openLetters(broker, selectionOf(ids, options));
       const bar = progressBar('Replaying');
-      const result = options.dryRun
-        ? await forecastReplay(broker, select(), edits, rules)
-        : await orderReplay(broker, select(), {
-            edits,
-            rate: options.rate,
-            created,
-            onProgress: (read) => bar.update(read, toRead),
-          }).finally(bar.stop);
+      const result = await replayDeadLetters(broker, letters, { ...options, onProgress: bar.update }).finally(bar.stop);
       const allWillRun = result.stayed === result.superseded && !Object.keys(result.destinations).some(isReason);
       answer(options, result, () => replayText(result), allWillRun);
-      reportUnmatched();
+      reportUnmatched(letters);
     });
   });

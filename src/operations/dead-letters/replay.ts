@@ -3,12 +3,12 @@ import { jobIdOf } from '../../job/message.ts';
 import { isSubmittedAgain, resubmission, SUBMITTED_AGAIN } from '../../records/copies.ts';
 import { carryOut, countMoved, requireRouter } from '../../records/orders.ts';
 import { destinationOf, type Rules } from '../../rules/decide.ts';
-import type { Edit } from '../../rules/edit.ts';
+import { type Edit, editOf } from '../../rules/edit.ts';
 import { sleep } from '../../system/async.ts';
 import { findRecords } from '../ask-lead.ts';
-import type { Selected } from './select.ts';
+import type { Letters, Selected } from './select.ts';
 
-export interface ReplayOptions {
+interface ReplayOptions {
   edits: Edit[];
   /** Jobs a second. */
   rate: number | undefined;
@@ -33,7 +33,7 @@ function add(result: Replayed, destination: string, jobs: number): void {
 }
 
 /** Has the router replay the selected letters, one order at a time, while the next page is read. */
-export async function orderReplay(
+async function orderReplay(
   broker: Broker,
   selected: AsyncIterable<Selected>,
   { edits, rate = Infinity, created, onProgress }: ReplayOptions,
@@ -43,7 +43,7 @@ export async function orderReplay(
   const orderSize = Math.min(4096, Math.ceil(rate / 10));
   const startedAt = performance.now();
   let [ordered, read] = [0, 0];
-  const replayPage = async ({ letters, page }: Selected): Promise<void> => {
+  const replayPage = async ({ letters, read: size }: Selected): Promise<void> => {
     for (let start = 0; start < letters.length; start += orderSize) {
       const seqs = letters.slice(start, start + orderSize).map(({ seq }) => seq);
       if (rate < Infinity) await sleep(Math.max(0, startedAt + (ordered / rate) * 1000 - performance.now()));
@@ -54,7 +54,7 @@ export async function orderReplay(
       result.superseded += superseded;
       onProgress(read + start + seqs.length);
     }
-    onProgress((read += page.length));
+    onProgress((read += size));
   };
   const pages = selected[Symbol.asyncIterator]();
   for (let next = await pages.next(); !next.done;) [next] = await Promise.all([pages.next(), replayPage(next.value)]);
@@ -64,7 +64,7 @@ export async function orderReplay(
 export type Forecast = { id: string } & ({ to: string } | { stays: string });
 
 /** Where each letter would go now. Changes nothing. */
-export async function forecastReplay(
+async function forecastReplay(
   broker: Broker,
   selected: AsyncIterable<Selected>,
   edits: Edit[],
@@ -85,4 +85,28 @@ export async function forecastReplay(
     }
   }
   return result;
+}
+
+export interface ReplayRequest {
+  /** New values by field. */
+  set?: [name: string, value: string][];
+  rate?: number;
+  dryRun?: boolean;
+  onProgress?: (read: number, total: number) => void;
+}
+
+export function replayDeadLetters(
+  broker: Broker,
+  letters: Letters,
+  { set = [], rate, dryRun, onProgress }: ReplayRequest,
+): Promise<Replayed & { jobs?: Forecast[] }> {
+  const { rules, created, toRead } = letters;
+  const edits = set.map(([name, value]) => editOf(name, value, rules.farm));
+  if (dryRun) return forecastReplay(broker, letters.select(), edits, rules);
+  return orderReplay(broker, letters.select(), {
+    edits,
+    rate,
+    created,
+    onProgress: (read) => onProgress?.(read, toRead),
+  });
 }

@@ -1,80 +1,100 @@
 import type { Broker } from '../../farm/broker.ts';
 import { jobInLetter } from '../../farm/envelope.ts';
-import { scan } from '../../nats/stored.ts';
-import { UsageError } from '../../job/errors.ts';
-import { jobIdOf, type JobBytes, millisOf, type StoredMessage } from '../../job/message.ts';
-import { type Reason, Refusal } from '../../job/reasons.ts';
-import { compileCondition } from '../../rules/condition.ts';
+import { HEADER, headerValue } from '../../job/headers.ts';
+import { type JobBytes, jobIdOf, millisOf, type StoredMessage } from '../../job/message.ts';
+import { Refusal } from '../../job/reasons.ts';
+import { leaderInfo, scan } from '../../nats/stored.ts';
 import { readContent } from '../../rules/content.ts';
-import { holds } from '../../rules/evaluate.ts';
-import type { Condition, Facts, Farm } from '../../rules/farm.ts';
+import type { Rules } from '../../rules/decide.ts';
+import type { Farm } from '../../rules/farm.ts';
 import { asPriority, readField } from '../../rules/fields.ts';
-import { vocabularyOf } from '../../rules/vocabulary.ts';
+import { factsOfJob, FilterNames, noteTypes, type RecordFacts, type SeenTypes } from '../../rules/selection.ts';
+import { filterOf, type Selection } from '../selection.ts';
 import { letterOf, reasonOf } from './letter.ts';
-
-export interface Filter {
-  ids?: string[];
-  reasons?: Reason[];
-  /** Milliseconds since 1970. */
-  since?: number;
-  where?: string;
-}
 
 export interface Selected {
   letters: StoredMessage[];
-  /** All that was read with them. */
-  page: StoredMessage[];
+  /** How many were read to find them. */
+  read: number;
 }
 
-const LETTER_FIELDS = ['reason', 'detail', 'from', 'route', 'host'] as const;
-
-function conditionOf(selector: string, farm: Farm): Condition {
-  const fields = new Map([...LETTER_FIELDS.map((name) => [name, 'string'] as const), ...vocabularyOf(farm).fields]);
-  // A dead letter's tier may be anything.
-  const compiled = compileCondition(selector, { fields, choices: new Map() });
-  if ('condition' in compiled) return compiled.condition;
-  throw new UsageError(compiled.problems.map(({ message }) => `--where: ${message}`).join('\n'));
+/** The dead letters that are there now and pass a filter, so that any that come later are left alone. */
+export interface Letters {
+  rules: Rules;
+  /** When the dead-letter stream was created. */
+  created: string;
+  toRead: number;
+  /** The given ids that no selected letter has had so far. */
+  unmatched: Set<string>;
+  select(): AsyncGenerator<Selected>;
 }
 
-/** Unlike the router, this reads on past a bad field, which counts as absent. */
-function factsOf(letter: StoredMessage, job: JobBytes, { fields: wanted }: Condition, farm: Farm): Facts {
-  const { seq: _, ...described } = letterOf(letter);
-  const facts: Facts = described;
-  const content = wanted.some((name) => name !== 'id' && farm.fields[name]) ? readContent(job) : undefined;
-  for (const name of wanted) {
-    const field = farm.fields[name];
-    if (!field || !content || name === 'id') continue;
-    const read = readField(content, name, field);
-    const value = name === 'priority' && !(read instanceof Refusal) ? asPriority(read, farm.priorityScale) : read;
-    const knownTier =
-      name === 'tier' && typeof value === 'string'
-        ? farm.tiers.find((tier) => tier.toLowerCase() === value.toLowerCase())
-        : undefined;
-    facts[name] = value instanceof Refusal ? undefined : (knownTier ?? value);
-  }
-  return facts;
+function recordFactsOf(letter: StoredMessage, incoming: string, priority: string | undefined): RecordFacts {
+  const { id, reason, detail, from, route, host } = letterOf(letter);
+  const stream = from === incoming ? undefined : from;
+  return {
+    id: id.normalize(),
+    state: 'dead',
+    reason,
+    detail,
+    from,
+    route,
+    host,
+    stream,
+    priority: headerValue(letter.header, HEADER.priority) ?? priority,
+  };
 }
 
-/** The letters up to `lastSeq` that pass the filter, a page at a time. */
-export async function* selectLetters(
-  broker: Broker,
-  farm: Farm,
-  filter: Filter,
-  lastSeq: number,
-): AsyncGenerator<Selected> {
+function statedPriority(job: JobBytes, { fields, priorityScale }: Farm): string | undefined {
+  const stated = fields.priority && readField(readContent(job), 'priority', fields.priority);
+  const priority = stated instanceof Refusal ? stated : asPriority(stated, priorityScale);
+  return priority instanceof Refusal ? undefined : priority;
+}
+
+/** `since` counts from a job's dead-lettering here. It needs no router. */
+export async function openLetters(broker: Broker, selection: Selection): Promise<Letters> {
   const { names } = broker;
-  const { reasons = [], since = 0, where } = filter;
-  const condition = where === undefined ? undefined : conditionOf(where, farm);
-  const ids = new Set(filter.ids?.map((id) => id.normalize()));
-  const subject = names.dead(reasons.length === 1 ? (reasons[0] ?? '*') : '*');
-  for await (const page of scan(broker, names.deadLetters, { to: lastSeq, subject })) {
-    const letters: StoredMessage[] = [];
-    for (const letter of page) {
-      if (reasons.length > 1 && !reasons.some((reason) => reason === reasonOf(letter))) continue;
-      if (millisOf(letter.time) < since || (ids.size > 0 && !ids.has(jobIdOf(letter).normalize()))) continue;
-      if (!condition || holds(condition, factsOf(letter, await jobInLetter(broker, letter), condition, farm)))
+  const { reasons, states, streams, since = 0, where, ids: given } = filterOf(selection);
+  const { rules } = await broker.revisions.active();
+  const subject = names.dead((reasons?.length === 1 && reasons[0]) || '*');
+  const { created, state } = await leaderInfo(broker, names.deadLetters, subject);
+  const pages = (): AsyncGenerator<StoredMessage[]> =>
+    scan(broker, names.deadLetters, { to: states?.includes('dead') === false ? 0 : state.last_seq, subject });
+  const seen: SeenTypes = new Map();
+  if (where !== undefined)
+    for await (const page of pages())
+      for (const letter of page) noteTypes(seen, factsOfJob(await jobInLetter(broker, letter), rules.farm));
+  const selector = where === undefined ? undefined : new FilterNames(rules.farm.fields, seen).compile(where);
+  const ids = given && new Set(given.map((id) => id.normalize()));
+  const unmatched = new Set(ids);
+  const matches = async (letter: StoredMessage): Promise<boolean> => {
+    const job = await jobInLetter(broker, letter);
+    const priority = selector?.condition.fields.includes('priority') ? statedPriority(job, rules.farm) : undefined;
+    return selector?.matches(recordFactsOf(letter, names.incoming, priority), factsOfJob(job, rules.farm)) ?? true;
+  };
+  async function* select(): AsyncGenerator<Selected> {
+    for await (const page of pages()) {
+      const letters: StoredMessage[] = [];
+      for (const letter of page) {
+        if (reasons && !reasons.some((reason) => reason === reasonOf(letter))) continue;
+        if (streams && !streams.includes(headerValue(letter.header, HEADER.from) ?? '')) continue;
+        if (
+          millisOf(letter.time) < since ||
+          (ids && !ids.has(jobIdOf(letter).normalize())) ||
+          (selector && !(await matches(letter)))
+        )
+          continue;
         letters.push(letter);
+        if (ids) unmatched.delete(jobIdOf(letter).normalize());
+      }
+      yield { letters, read: page.length };
     }
-    yield { letters, page };
   }
+  return {
+    rules,
+    created,
+    unmatched,
+    select,
+    toRead: Object.values(state.subjects ?? {}).reduce((sum, letters) => sum + letters, 0),
+  };
 }

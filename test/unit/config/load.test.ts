@@ -130,3 +130,11 @@ test.each<[string, string | Buffer, RegExp]>([
   expect(check(text).farm).toBeUndefined();
   expect(problemsIn(text).join('\n')).toMatch(why);
 });
+
+test('a route that lets more into a stream than it requires is reported, and so is a misspelt requirement', () => {
+  const file = (requires: string, when: string) =>
+    `tiers: [gpu]\nfields: { vram_gb: { type: number } }\nstreams: { small: { requires: { ${requires} } }, rest: }\nroutes: [{ name: a, when: ${when}, to: small }, { name: b, to: rest }]`;
+  expect(problemsIn(file('vram_gb: 48', 'vram_gb <= 48'))).toEqual([]);
+  expect(problemsIn(file('vram_gb: 48', 'vram_gb <= 80'))).toEqual([expect.stringMatching(/vram_gb.*48/)]);
+  expect(problemsIn(file('vram_bg: 48', 'vram_gb <= 48'))).toEqual([expect.stringMatching(/vram_bg.*vram_gb/)]);
+});
