@@ -3,6 +3,7 @@ import { findNatsServer } from '../src/embedded/find-server.ts';
 import { SHIPPED_ROUTES } from '../test/support/farm.ts';
 import { working } from './bullmq.ts';
 import { compareDrains, drain, type Load } from './drain.ts';
+import { overHttp } from './http.ts';
 import { jobOf } from './jobs.ts';
 import { latency } from './latency.ts';
 import { brokerAlone } from './limit.ts';
@@ -56,6 +57,7 @@ const BENCHMARKS: Record<string, () => Promise<void>> = {
   rules,
   submit: submitting,
   work: working,
+  http: overHttp,
   pool: idlePools,
   deep: deepFarm,
   selections,

@@ -1,4 +1,4 @@
-// Builds dist/: the library, the status page and the CLI.
+// Builds dist/: the library, the console and the CLI.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as esbuild from 'esbuild';
@@ -20,12 +20,15 @@ await build({
 });
 
 await build({
-  entryPoints: ['index.html', 'page.css', 'page.ts'].map((file) => `src/console/${file}`),
+  entryPoints: ['index.html', 'page.css', 'page.tsx'].map((file) => `src/console/${file}`),
   outdir: 'dist/page',
   format: 'esm',
   platform: 'browser',
   target: 'es2022',
   loader: { '.html': 'copy' },
+  jsx: 'automatic',
+  jsxImportSource: 'preact',
+  minify: true,
 });
 
 /** The two NATS packages each pin their own nats-core. A bundle gets only the newer, and loads half as much. */
@@ -46,7 +49,14 @@ async function bundleCommands(name, entry) {
   const { metafile } = await build({
     ...entry,
     outfile,
-    external: ['pino', 'prom-client', 'hono', '@hono/node-server', '@grafana/grafana-foundation-sdk'],
+    external: [
+      'pino',
+      'prom-client',
+      'hono',
+      '@hono/node-server',
+      '@hono/zod-openapi',
+      '@grafana/grafana-foundation-sdk',
+    ],
     // Only its ES modules can be trimmed to what is used.
     alias: { yaml: './node_modules/yaml/browser/index.js' },
     plugins: [oneNatsCore],

@@ -1,4 +1,3 @@
-import { demo } from '../demo/demo.ts';
 import { httpOption, localCommand, wholeNumber } from './options.ts';
 import { answer } from './output.ts';
 import { stopSignal } from './signals.ts';
@@ -11,5 +10,6 @@ export const command = localCommand('demo', 'play a simulated render farm for a 
       const seconds = Math.round(performance.now() / 1000);
       answer(options, { seconds, line }, () => `${String(seconds).padStart(3)}s  ${line}`);
     };
+    const { demo } = await import('../demo/demo.ts');
     await demo({ ...options, signal: stopSignal(), say });
   });

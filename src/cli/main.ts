@@ -1,3 +1,4 @@
+import { pauseCommands } from './pause.ts';
 import { run } from './run.ts';
 import { controls } from './controls.ts';
 import { command as jobs } from './jobs.ts';
@@ -11,10 +12,8 @@ import { command as dlq } from './dlq.ts';
 import { command as explain } from './explain.ts';
 import { command as generate } from './generate.ts';
 import { command as init } from './init.ts';
-import { command as pause } from './pause.ts';
 import { command as repair } from './repair.ts';
 import { command as reroute } from './reroute.ts';
-import { command as resume } from './resume.ts';
 import { command as serve } from './serve.ts';
 import { command as status } from './status.ts';
 import { command as submit } from './submit.ts';
@@ -34,8 +33,7 @@ run([
   why,
   logs,
   ...controls,
-  pause,
-  resume,
+  ...pauseCommands,
   reroute,
   ...workerCommands,
   rules,

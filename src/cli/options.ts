@@ -1,9 +1,10 @@
 import { Command, InvalidArgumentError, Option } from '@commander-js/extra-typings';
 import { DEFAULT_SERVER } from '../nats/options.ts';
+import type { Address } from '../system/address.ts';
 
 export const routesOption = new Option('--routes <file>', 'the routes file').default('./routes.yaml');
 
-function address(text: string): { host: string; port: number } {
+function address(text: string): Address {
   const [, bracketed, plain, port] = /^(?:(?:\[(.+)\]|([^:]*)):)?(\d{1,5})$/.exec(text) ?? [];
   if (port === undefined || Number(port) > 65_535)
     throw new InvalidArgumentError('Write HOST:PORT, as in 127.0.0.1:9464.');
@@ -11,7 +12,7 @@ function address(text: string): { host: string; port: number } {
 }
 
 export const httpOption = (port: number) =>
-  new Option('--http <host:port>', 'where health, metrics and the status page are served')
+  new Option('--http <host:port>', 'where the console, the API and the metrics are served')
     .argParser(address)
     .default({ host: '127.0.0.1', port }, port ? `127.0.0.1:${port}` : 'a free port');
 

@@ -1,25 +1,12 @@
-import { isReason } from '../job/reasons.ts';
-import { type Rerouted, rerouteStream } from '../operations/reroute.ts';
+import { rerouteStream } from '../operations/reroute.ts';
 import type { MoveTally } from '../records/orders.ts';
-import { count } from '../text/text.ts';
+import { reroutedText } from '../text/totals.ts';
 import { confirm, filteringCommand, IDS, selectionOf } from './filter.ts';
 import { answer, warn } from './output.ts';
 import { progressBar } from './progress-bar.ts';
 import { withBroker } from './with-broker.ts';
 
 const seen = ({ moved, stayed }: MoveTally): number => Object.values(moved).reduce((sum, jobs) => sum + jobs, stayed);
-
-function reroutedText({ stream, moved, stayed, revision, dryRun }: Rerouted): string {
-  const would = dryRun ? 'would be ' : '';
-  const parts = Object.entries(moved).map(
-    ([to, jobs]) => `${count(jobs, 'job')} ${would}${isReason(to) ? 'dead-lettered as' : 'moved to'} ${to}.`,
-  );
-  return [
-    ...parts,
-    `${count(stayed, 'job')} ${dryRun ? 'would stay' : 'stayed'} in ${stream}.`,
-    ...(revision ? [`The rules were revision ${revision}.`] : []),
-  ].join(' ');
-}
 
 export const command = filteringCommand('reroute', "send a stream's waiting jobs through the current rules")
   .argument('<stream>')

@@ -4,11 +4,11 @@ import { startEmbeddedBroker } from '../embedded/broker.ts';
 import { UnreachableError, UsageError } from '../job/errors.ts';
 import { Names } from '../job/names.ts';
 import { withEnvironment } from '../nats/options.ts';
+import { Webhook } from '../observe/webhook.ts';
 import type { Farm } from '../rules/farm.ts';
 import { createLog } from '../service/logger.ts';
-import { serve } from '../service/serve.ts';
 import { cacheDirectory } from '../system/cache.ts';
-import { brokerCommand, httpOption, routesOption, wholeNumber } from './options.ts';
+import { brokerCommand, httpOption, repeated, routesOption, wholeNumber } from './options.ts';
 import { stopSignal } from './signals.ts';
 
 function firstSteps(farm: Farm, server: string): string {
@@ -26,6 +26,8 @@ function firstSteps(farm: Farm, server: string): string {
 export const command = brokerCommand('serve', 'run the router')
   .addOption(routesOption)
   .addOption(httpOption(9464))
+  .option('--http-name <name>', 'a public DNS name by which it is reached; may be repeated', repeated(String))
+  .option('--notify <url>', 'RENDER_NOTIFY_URL: where to post when an alarm fires or clears')
   .option('--cache-dir <dir>', 'where the index of jobs is kept; safe to delete (default: ~/.cache/render-router)')
   .option('--embedded', 'run a local nats-server too')
   .option('--port <port>', "the embedded broker's port; 0 picks a free one (default: 4222)", wholeNumber(0, 65_535))
@@ -34,6 +36,8 @@ export const command = brokerCommand('serve', 'run the router')
     if (options.embedded ? options.server : (options.port ?? options.data) !== undefined) {
       throw new UsageError('Give either --server, or --embedded with its --port and --data.');
     }
+    const notifyUrl = options.notify ?? process.env.RENDER_NOTIFY_URL;
+    const notify = notifyUrl ? new Webhook(notifyUrl) : undefined;
     const log = createLog(process.stdout, options.json);
     const bytes = await readRoutesFile(options.routes);
     const checked = checkRoutes(bytes, options.routes);
@@ -45,10 +49,13 @@ export const command = brokerCommand('serve', 'run the router')
     await using embedded =
       options.embedded && (await startEmbeddedBroker(options.port ?? 4222, options.data ?? 'render-router-data', log));
     void embedded?.exited.then(() => brokerEnded.abort());
+    // Loaded here, so that the other commands do not pay for the HTTP libraries.
+    const { serve } = await import('../service/serve.ts');
     await serve({
       broker: { ...options, ...(embedded && { server: embedded.url }) },
       routes: { file: options.routes, bytes, farm },
-      http: options.http,
+      http: { ...options.http, names: options.httpName },
+      notify,
       cacheDirectory: options.cacheDir ?? cacheDirectory(),
       log,
       signal: AbortSignal.any([stopping, brokerEnded.signal]),

@@ -1,6 +1,6 @@
 import { UnreachableError, UsageError } from '../job/errors.ts';
-import { JobRefusedError, type Placement } from '../submit/draft.ts';
-import type { Receipt } from '../submit/receipt.ts';
+import { type Placement } from '../submit/draft.ts';
+import { type Receipt, resultFacts } from '../submit/receipt.ts';
 import type { JobEnd } from '../submit/wait.ts';
 import { count, printable } from '../text/text.ts';
 import { EXIT, reportEnds, warn, writeOut } from './output.ts';
@@ -28,13 +28,7 @@ function receiptLine({ id, stream, priority, duplicate, state, warning }: Accept
 }
 
 function jsonLine({ file, line, result }: Entry): string {
-  const facts =
-    result instanceof JobRefusedError
-      ? { reason: result.reason, detail: result.detail }
-      : result instanceof Error
-        ? { error: result.message }
-        : result;
-  return `${JSON.stringify({ file, line, ...facts })}\n`;
+  return `${JSON.stringify({ file, line, ...resultFacts(result) })}\n`;
 }
 
 /** Tells what became of jobs as their results come. It keeps them only for a wait. */

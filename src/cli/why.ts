@@ -1,5 +1,4 @@
-import type { JobView } from '../operations/view.ts';
-import { type Whereabouts, why } from '../operations/why.ts';
+import { type Story, type Whereabouts, why } from '../operations/why.ts';
 import { count } from '../text/text.ts';
 import { brokerCommand } from './options.ts';
 import { answer } from './output.ts';
@@ -13,7 +12,7 @@ function headline({ state, stream, priority, host, attempt, reason }: Whereabout
   return `${state}${where}${state === 'running' && host ? ` on ${host}, attempt ${attempt}` : ''}`;
 }
 
-function describe(job: Whereabouts & { others: JobView[] }): string {
+function describe(job: Story): string {
   const { id, acceptedAt, route, revision, ahead, waitingFor, detail, history = [], others } = job;
   const lines = [
     detail,

@@ -1,6 +1,7 @@
 import { drainHost, listWorkers, type Workers } from '../operations/workers.ts';
 import { table } from '../text/table.ts';
-import { count, duration, grouped, listOf, printable } from '../text/text.ts';
+import { duration, grouped, listOf, printable } from '../text/text.ts';
+import { drainedText, workerState } from '../text/totals.ts';
 import { brokerCommand } from './options.ts';
 import { answer, warn } from './output.ts';
 import { withBroker } from './with-broker.ts';
@@ -12,7 +13,7 @@ function workersText({ workers, drained }: Workers): string {
     printable(host),
     stream,
     ...[slots, done, failed].map((figure) => (figure === undefined ? '?' : grouped(figure))),
-    isDrained ? 'drained' : sick ? 'sick' : jobs.length > 0 ? 'busy' : 'idle',
+    workerState({ drained: isDrained, sick, jobs }),
     listOf(
       jobs.map(({ id, seconds }) => `${printable(id, 80)} (${duration(seconds)})`),
       4,
@@ -32,12 +33,7 @@ const drainCommand = (name: 'drain' | 'undrain', description: string) =>
       withBroker(options, 'operator', async (broker) => {
         const result = await drainHost(broker, host, name === 'drain', options.dryRun);
         if (result.warning) warn(`warning: ${result.warning}`);
-        answer(
-          options,
-          result,
-          () =>
-            `${host} ${result.dryRun ? 'would be' : 'is'} ${name}ed: ${count(result.workers, 'worker')}, with ${count(result.running, 'job')} running.`,
-        );
+        answer(options, result, () => drainedText(result));
       }),
     );
 

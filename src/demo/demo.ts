@@ -5,8 +5,8 @@ import shippedRoutes from '../../routes.yaml';
 import { checkRoutes, farmOf } from '../config/load.ts';
 import { startEmbeddedBroker } from '../embedded/broker.ts';
 import type { Log } from '../job/log.ts';
-import type { Address } from '../http/server.ts';
 import { serve } from '../service/serve.ts';
+import type { Address } from '../system/address.ts';
 import { play } from './play.ts';
 
 export interface DemoOptions {
@@ -28,7 +28,7 @@ export async function demo({ port, http, signal, say }: DemoOptions): Promise<vo
   await using broker = await startEmbeddedBroker(port, folder.path, { ...log, info: (_, message) => say(message) });
   let playing: Promise<void> | undefined;
   const onReady = (page: string, server: string): void => {
-    say(`The farm is up on ${server}. Watch it at ${page}`);
+    say(`The farm is up on ${server}. Watch it, and join in, at ${page}`);
     playing = play(server, signal, say).finally(() => ended.abort());
     // It is awaited below.
     playing.catch(() => {});

@@ -6,6 +6,7 @@ import { replayDeadLetters } from '../operations/dead-letters/replay.ts';
 import { openLetters } from '../operations/dead-letters/select.ts';
 import { createSubmitter, type Submitter } from '../submit/submitter.ts';
 import { sleep } from '../system/async.ts';
+import type { Job } from '../work/job.ts';
 import { createWorker, type Worker } from '../work/worker.ts';
 
 /** The story, one method a scene. Only the rendering is simulated. */
@@ -38,6 +39,7 @@ class Play {
       const jobs = Array.from({ length: 4 + ((wave * 7) % 11) }, (_, index) => ({
         id: `thumb-${wave}-${index}`,
         tier: 'cpu',
+        shot: 'thumbnails',
       }));
       await this.submitter.submitAll(jobs);
       await sleep(1000, until);
@@ -47,7 +49,12 @@ class Play {
   async urgentFrame(): Promise<void> {
     const { submitter, signal, say } = this;
     say('Sixteen print frames arrive. They are slow, and two cards take them in turn.');
-    const frames = Array.from({ length: 16 }, (_, frame) => ({ id: `poster-${frame}`, tier: 'gpu', vram_gb: 40 }));
+    const frames = Array.from({ length: 16 }, (_, frame) => ({
+      id: `poster-${frame}`,
+      shot: 'poster',
+      tier: 'gpu',
+      vram_gb: 40,
+    }));
     await submitter.submitAll(frames);
     await this.hire('render-print', 2, 4500);
     await this.pause(5000);
@@ -76,6 +83,7 @@ class Play {
     const { submitter, signal, say } = this;
     const frames = Array.from({ length: 40 }, (_, frame) => ({
       id: `billboard-${frame}`,
+      shot: 'billboard',
       tier: 'gpu-xl',
       vram_gb: 72,
     }));
@@ -91,9 +99,16 @@ class Play {
   }
 
   private async hire(stream: string, concurrency: number, renderMs: number, onDone?: () => void): Promise<void> {
-    const handler = ({ signal }: { signal: AbortSignal }): Promise<void> =>
-      setTimeout(renderMs, undefined, { signal }).then(onDone);
-    this.workers.push(await createWorker({ ...this.farm, stream, concurrency, has: { vram_gb: 80 }, handler }));
+    const handler = async (job: Job): Promise<void> => {
+      for (let tile = 1; tile <= 5; tile++) {
+        await setTimeout(renderMs / 5, undefined, { signal: job.signal });
+        job.log(`Rendered tile ${tile} of 5`);
+        job.progress(tile / 5);
+      }
+      onDone?.();
+    };
+    const host = `node-${this.workers.length + 1}`;
+    this.workers.push(await createWorker({ ...this.farm, stream, host, concurrency, has: { vram_gb: 80 }, handler }));
   }
 
   private pause(ms: number): Promise<void> {

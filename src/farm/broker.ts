@@ -11,11 +11,13 @@ import { Revisions } from './revisions.ts';
 /** The handle on one farm: its connection, names, rules and state. */
 export class Broker extends Connection {
   readonly names: Names;
+  readonly role: Role;
   readonly state: Bucket;
   readonly revisions: Revisions;
 
-  constructor(link: Link, names: Names) {
+  constructor(link: Link, names: Names, role: Role) {
     super(link);
+    this.role = role;
     this.names = names;
     this.state = new Bucket(this, names.stateBucket);
     this.revisions = new Revisions(this);
@@ -37,12 +39,21 @@ export class Broker extends Connection {
   }
 }
 
-export async function connectBroker(given: BrokerOptions, role: Role): Promise<Broker> {
-  const options = withEnvironment(given);
+/** The generated viewer and submitter have inboxes of their own, also for what they may ask as an operator would. */
+function roleOf(asked: Role, { namespace }: Names, user: string | undefined): Role {
+  const own = (['viewer', 'submitter'] as const).find((role) => user === `${namespace}-${role}`);
+  return (asked === 'operator' && own) || asked;
+}
+
+/** By these options alone, with nothing from the environment. */
+export async function openBroker(options: BrokerOptions, asked: Role): Promise<Broker> {
   const names = new Names(options.namespace ?? DEFAULT_NAMESPACE);
   if (!NAME_PATTERN.test(names.namespace)) throw new UsageError('A namespace has only letters, digits, "-" and "_".');
-  // The generated viewer has inboxes of its own.
-  const own = role === 'operator' && accessOptions(options).user === `${names.namespace}-viewer` ? 'viewer' : role;
+  const role = roleOf(asked, names, accessOptions(options).user);
   const name = `render-router ${typeof role === 'string' ? role : role.pool}`;
-  return new Broker(await openLink(options, name, names.inbox(own)), names);
+  return new Broker(await openLink(options, name, names.inbox(role)), names, role);
+}
+
+export async function connectBroker(given: BrokerOptions, role: Role): Promise<Broker> {
+  return openBroker(withEnvironment(given), role);
 }

@@ -152,6 +152,7 @@ export type Question =
   | 'ends'
   | 'states'
   | 'records'
+  | 'follow'
   | 'jobs'
   | 'output'
   | 'workers'

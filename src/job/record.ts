@@ -136,3 +136,7 @@ export function asFraction(value: unknown): number | undefined {
     ? Math.round(Math.min(1, Math.max(0, value)) * 1000) / 1000
     : undefined;
 }
+
+export function withoutOutput(record: JobRecord): JobRecord {
+  return { ...record, attempts: record.attempts.map((attempt) => ({ ...attempt, output: undefined })) };
+}

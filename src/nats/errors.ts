@@ -6,10 +6,13 @@ import { FarmError, messageOf, UnreachableError } from '../job/errors.ts';
 export class NotAdmittedError extends UnreachableError {}
 
 export class PermissionError extends FarmError {
+  readonly subject: string;
+
   constructor({ operation, subject }: PermissionViolationError) {
     super(
       `The broker refuses this user the permission to ${operation === 'publish' ? 'publish' : 'subscribe'} to "${subject}". "render-router generate permissions" lists what each role needs.`,
     );
+    this.subject = subject;
   }
 }
 

@@ -1,4 +1,5 @@
-import type { AlarmName } from './status.ts';
+import { workCommand } from '../text/work-command.ts';
+import type { AlarmName, StreamStatus } from './status.ts';
 
 export interface AlarmKind {
   severity: 'critical' | 'warning';
@@ -27,7 +28,7 @@ export const ALARMS: Record<AlarmName, AlarmKind> = {
     severity: 'critical',
     perStream: false,
     summary: () => 'Jobs have left their streams with no sign that a worker finished them.',
-    action: () => "Find them in the router's log and check their output. Then submit each again, or cancel it.",
+    action: () => 'Find them with "render-router jobs --state lost" and check their output. Then retry or cancel each.',
   },
   'no-workers': {
     severity: 'critical',
@@ -57,7 +58,7 @@ export const ALARMS: Record<AlarmName, AlarmKind> = {
     severity: 'warning',
     perStream: true,
     summary: (stream) => `Too many jobs are waiting in ${stream}.`,
-    action: (stream) => `Add workers to ${stream}, or cancel what is not needed.`,
+    action: (stream) => `Resume ${stream} if it is paused. Otherwise add workers, or cancel what is not needed.`,
   },
   'dead-letters': {
     severity: 'warning',
@@ -80,3 +81,15 @@ export const ALARMS: Record<AlarmName, AlarmKind> = {
 };
 
 export const ALARM_NAMES = Object.keys(ALARMS) as AlarmName[];
+
+/** The action that fits a stream as it is now. */
+export function actionFor(alarm: AlarmName, stream: StreamStatus | undefined, namespace: string): string {
+  if (!stream || alarm === 'sick-worker') return ALARMS[alarm].action('');
+  const { name, paused, workers, waiting = 0, retrying = 0, requires } = stream;
+  if (paused) return `Run "render-router resume ${name}", or cancel what is not needed.`;
+  if (workers === 0)
+    return `Start a worker with "${workCommand(name, requires, namespace)}", or edit the routes and reroute.`;
+  if (retrying > waiting)
+    return `Its jobs fail and wait for their retries. "render-router jobs --stream ${name} --state retrying" lists them, and "logs" says why.`;
+  return `Add workers to ${name}, or cancel what is not needed.`;
+}

@@ -1,7 +1,7 @@
 import { DRIFT_REPORTED_MS } from '../farm/provision.ts';
 import type { StreamSettings } from '../rules/farm.ts';
 import { count, duration, listOf, size } from '../text/text.ts';
-import { ALARM_NAMES, ALARMS } from './alarm-catalog.ts';
+import { actionFor, ALARM_NAMES } from './alarm-catalog.ts';
 import type { Alarm, AlarmName, FarmStatus, StreamStatus } from './status.ts';
 
 const STALLED_MS = 10_000;
@@ -47,12 +47,12 @@ export class AlarmWatch {
 
   /** Fills in `status.alarms`. An alarm whose figures are missing stays as it was. */
   evaluate(status: FarmStatus, settings: Record<string, StreamSettings>, { drift, intake }: Findings): AlarmChanges {
-    const before = this.firing;
+    const [before, streams] = [this.firing, new Map(status.streams.map((stream) => [stream.name, stream]))];
     [this.firing, this.since, this.lasting] = [new Map<string, Alarm>(), this.lasting, new Map<string, number>()];
     const set = (alarm: AlarmName, stream: string | undefined, message: Finding): void => {
       const key = keyOf(alarm, stream);
       const earlier = before.get(key);
-      const action = ALARMS[alarm].action(stream ?? '');
+      const action = actionFor(alarm, streams.get(stream ?? ''), status.namespace);
       const next =
         message === undefined
           ? earlier

@@ -39,6 +39,7 @@ const SAMPLE_MS = { least: 1000, perStream: 40, onRequest: 100, atRest: 3000 };
 
 const INDEX_WITHIN_MS = 500;
 
+const STORED_WITHIN_MS = 500;
 const ALARMS_KEY = 'alarms';
 
 interface StoredAlarms {
@@ -112,7 +113,9 @@ export class Monitor {
         this.parts.storage.probe(),
       ),
       repeat({ what: 'check the intake', everyMs: 1500, signal, log }, () => this.intake.look()),
-      repeat({ what: 'store the alarms', everyMs: 250, signal, log, broker }, () => this.storeAlarms()),
+      repeat({ what: 'store the alarms', everyMs: 250, signal, log, broker }, () =>
+        this.storeAlarms(this.latest?.status.alarms),
+      ),
     ]);
     broker.off('up', onUp);
   }
@@ -129,8 +132,7 @@ export class Monitor {
     this.stored = namesOf(entry?.value?.alarms ?? []);
   }
 
-  private async storeAlarms(): Promise<void> {
-    const alarms = this.latest?.status.alarms;
+  private async storeAlarms(alarms: Alarm[] | undefined): Promise<void> {
     if (!alarms || namesOf(alarms) === this.stored) return;
     await this.parts.broker.state.put(ALARMS_KEY, { alarms });
     this.stored = namesOf(alarms);
@@ -197,6 +199,8 @@ export class Monitor {
       parts.log.info({ alarm, stream, firing: false }, `Alarm ${alarm}${stream ? ` of ${stream}` : ''} has cleared.`);
     this.trend.extend(status);
     this.latest = { status, at, workers: workers.length, routedBatches };
+    // An alarm that anyone has seen must outlast this router.
+    if (fired.length > 0 && parts.broker.connected) await endsWithin(this.storeAlarms(status.alarms), STORED_WITHIN_MS);
     return status;
   }
 }

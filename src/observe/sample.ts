@@ -63,13 +63,15 @@ function deadLetterStatus({ broker }: SampleSources, { state }: StreamInfo): Far
 async function streamStatuses({ broker, farm, tallies, workers }: SampleSources): Promise<StreamStatus[]> {
   return pMap(
     Object.entries(farm.streams),
-    async ([name, { alarms }]) => {
+    async ([name, { alarms, requires }]) => {
       const figures = await ifReadable(broker, () => streamFigures(broker, name, tallies, workers));
       const routes = farm.rules.farm.routes.filter((route) => 'to' in route && route.to === name);
       return {
         name,
         dropped: !Object.hasOwn(farm.rules.farm.streams, name),
         routes: routes.slice(0, ROUTES_SHOWN).map((route) => route.name),
+        routeCount: routes.length,
+        requires,
         thresholds: { depth: alarms.depth, oldestSeconds: alarms.oldestMs / 1000 },
         ...figures,
       };
@@ -95,6 +97,7 @@ export async function sampleFarm(sources: SampleSources): Promise<FarmStatus> {
     namespace: names.namespace,
     time: new Date().toISOString(),
     revision: farm.revision.number,
+    tiers: farm.rules.farm.tiers,
     alarms: [],
     routers: routers.map(({ id, host, rules, problem }) => ({
       host,

@@ -5,6 +5,7 @@ export interface FarmStatus {
   namespace: string;
   time: string;
   revision: number;
+  tiers: string[];
   alarms: Alarm[];
   routers: RouterStatus[];
   incoming?: IncomingStatus;
@@ -65,9 +66,14 @@ export interface StreamStatus extends Partial<StreamFigures> {
   name: string;
   /** It is no longer in routes.yaml, and stays until it is empty. */
   dropped: boolean;
+  /** The first routes that feed it, and how many do. */
   routes: string[];
+  routeCount: number;
+  requires: Record<string, number>;
   thresholds: { depth: number; oldestSeconds: number };
   /** Waiting and retrying jobs over the last minutes, oldest first. */
   depths?: (number | null)[];
   routedLastMinute?: number;
+  /** The rate over the last minute, or over as much of it as jobs have been coming. */
+  routedAMinute?: number;
 }

@@ -5,11 +5,12 @@ import { presentWorkers } from '../farm/presence.ts';
 import type { Place } from '../job/lifecycle.ts';
 import { incomingSeqOf } from '../job/message.ts';
 import { PRIORITIES } from '../job/priority.ts';
-import { isQueued, type JobRecord, outlineOf } from '../job/record.ts';
+import { isOpen, isQueued, type JobRecord, outlineOf } from '../job/record.ts';
 import { countFrom, getMessage, leaderInfo } from '../nats/stored.ts';
 import { stateSeen, streamFigures, talliesFromClaims } from '../records/figures.ts';
+import { waitForEnds } from '../submit/wait.ts';
 import { count, duration } from '../text/text.ts';
-import { findRecords } from './ask-lead.ts';
+import { askLead, findRecords, noRouter } from './ask-lead.ts';
 import { type JobView, viewOf } from './view.ts';
 
 export interface Whereabouts extends JobView {
@@ -92,15 +93,42 @@ async function notRouted(broker: Broker, { stream, ticket, seq }: JobRecord): Pr
     : { ahead, waitingFor: 'the router to reach it' };
 }
 
+/** A submitter may see neither a job's output nor its stream. */
+async function recordsOf(broker: Broker, id: string): Promise<JobRecord[]> {
+  if (broker.role !== 'submitter') return (await findRecords(broker, [id], OTHERS_SHOWN + 1))[0] ?? [];
+  const record = await askLead<JobRecord | null>(broker, 'follow', { id });
+  if (record === undefined) throw noRouter();
+  return record ? [record] : [];
+}
+
+async function waitOf(broker: Broker, record: JobRecord): Promise<Wait> {
+  if (broker.role === 'submitter') return {};
+  if (isQueued(record)) return inTierStream(broker, record);
+  return record.state === 'not-routed' ? notRouted(broker, record) : {};
+}
+
+export type Story = Whereabouts & { others: JobView[] };
+
 /** The record of the newest job with this id and what it waits for, and briefly the earlier ones. */
-export async function why(broker: Broker, id: string): Promise<Whereabouts & { others: JobView[] }> {
-  const [[record, ...others] = []] = await findRecords(broker, [id], OTHERS_SHOWN + 1);
+export async function why(broker: Broker, id: string): Promise<Story> {
+  const [record, ...others] = await recordsOf(broker, id);
   if (!record)
     return { id, state: 'unknown', detail: 'No job with this id is waiting, dead or in the history.', others: [] };
-  const wait = isQueued(record)
-    ? inTierStream(broker, record)
-    : record.state === 'not-routed'
-      ? notRouted(broker, record)
-      : {};
-  return { ...viewOf(record), ...(await wait), others: others.map((other) => viewOf(outlineOf(other))) };
+  return {
+    ...viewOf(record),
+    ...(await waitOf(broker, record)),
+    others: others.map((other) => viewOf(outlineOf(other))),
+  };
+}
+
+/** The same, once the job has ended or `signal` has come. */
+export async function whyOnceEnded(broker: Broker, id: string, signal: AbortSignal): Promise<Story> {
+  const story = await why(broker, id);
+  if (!story.ticket || !isOpen(story.state)) return story;
+  await waitForEnds(broker, [{ id: story.id, seq: incomingSeqOf(story.ticket) }], { signal }).catch(
+    (error: unknown) => {
+      if (!signal.aborted) throw error;
+    },
+  );
+  return why(broker, id);
 }

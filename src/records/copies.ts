@@ -119,8 +119,6 @@ export async function resubmission(
   return { header: headerBlock(lines), body: changed.body };
 }
 
-export const SUBMITTED_AGAIN = 'its id has been submitted again since';
-
 /** `newest` is the newest job under the letter's id. */
 export function isSubmittedAgain(letter: StoredMessage, newest: JobRecord | undefined): boolean {
   return (

@@ -100,7 +100,9 @@ export class Destination {
   /** Runs `task` while nothing else is written. The turn is taken at once. */
   exclusively<Result>(task: () => Promise<Result>): Promise<Result> {
     const result = this.turns.take(task);
-    const release = (): void => void (this.moving === moving && (this.moving = undefined));
+    const release = (): void => {
+      if (this.moving === moving) this.moving = undefined;
+    };
     const moving: Promise<void> = (this.moving = result.then(release, release));
     return result;
   }

@@ -54,7 +54,7 @@ function checkedAttempt(sent: Attempt): Attempt {
 }
 
 /** A pool may speak only of attempts in its own stream, and nothing in its message is taken on trust. */
-function* poolEvents(event: StoredEvent, stream: string): Generator<RecordEvent> {
+function* poolEvents(event: StoredEvent, stream: string): Generator<RecordEvent, void, void> {
   if (event.kind === 'finished') {
     for (const [ticket, id, seq, startedAt, ranMs] of event.jobs) {
       const attempt = checkedAttempt({

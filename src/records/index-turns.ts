@@ -44,7 +44,7 @@ export class IndexTurns {
   ahead(record: JobRecord): number {
     const { stream = '', turn = '', ticket } = record;
     const shelf = shelfOf(record);
-    const [{ own = 0 } = {}] = this.table.all<{ own: number }>(
+    const [{ own } = { own: 0 }] = this.table.all<{ own: number }>(
       `SELECT count(*) AS own FROM jobs ${OF_SHELF} AND turn = ? AND seq < ?`,
       stream,
       shelf,

@@ -7,15 +7,19 @@ import { RoutesWatcher } from '../config/watch.ts';
 import { FarmError, messageOf, UnreachableError } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import { Metrics } from '../observe/metrics.ts';
+import { Notifier } from '../observe/notifier.ts';
+import { Webhook } from '../observe/webhook.ts';
 import type { Farm } from '../rules/farm.ts';
 import { sleep } from '../system/async.ts';
-import { type Address, startHttp } from '../http/server.ts';
+import { type HttpOptions, startHttp } from '../http/server.ts';
 import { Router } from './router.ts';
 
 export interface ServeOptions {
   broker: BrokerOptions;
   routes: { file: string; bytes: Buffer; farm: Farm };
-  http: Address;
+  http: HttpOptions & { names?: string[] };
+  /** Where notices of alarms are posted. */
+  notify?: Webhook;
   /** Where the index of jobs is kept. */
   cacheDirectory: string;
   log: Log;
@@ -64,9 +68,18 @@ export async function serve(given: ServeOptions): Promise<void> {
   const reload = (): void => watcher.reload();
   let router: Router | undefined;
   const notReady = (): string | undefined => (router ? router.notReady() : 'not connected to the broker');
-  const http = await startHttp(options.http, { metrics, notReady, router: () => router });
+  const http = await startHttp(
+    options.http,
+    { ...options.broker, namespace: routes.farm.namespace },
+    {
+      names: options.http.names ?? [],
+      notReady,
+      metrics: async () => ({ text: await metrics.text(router?.lastSample()), type: metrics.contentType }),
+      status: async () => router?.status().catch(() => undefined),
+    },
+  );
   process.on('SIGHUP', reload);
-  log.info({ http: http.url }, `Health, metrics and the status page are on ${http.url}`);
+  log.info({ http: http.url }, `The console, the API and the metrics are on ${http.url}`);
   let broker: Broker | undefined;
   try {
     broker = await awaitBroker(options);
@@ -77,7 +90,9 @@ export async function serve(given: ServeOptions): Promise<void> {
       while (notReady() !== undefined && !signal.aborted) await sleep(10, signal);
       if (!signal.aborted) options.onReady(http.url, server);
     };
-    await Promise.all([router.run(signal), followEdits(watcher, router, options), reportReady()]);
+    const notifying =
+      options.notify && new Notifier(broker, options.notify, log).run(signal, () => router?.lastSample()?.alarms);
+    await Promise.all([notifying, router.run(signal), followEdits(watcher, router, options), reportReady()]);
   } finally {
     ended.abort();
     process.off('SIGHUP', reload);

@@ -30,7 +30,7 @@ const endOf = (pattern: RegExp, text: string, from: number): number | undefined 
 };
 
 /** The jobs in values that follow each other, lists of jobs included. Undefined where a list is broken. */
-function* jobsIn(text: string): Generator<Span | undefined> {
+function* jobsIn(text: string): Generator<Span | undefined, void, void> {
   for (let at = skipBlanks(text, 0); at < text.length; at = skipBlanks(text, at)) {
     let member = endOf(LIST_OF_JOBS, text, at);
     if (member === undefined) {

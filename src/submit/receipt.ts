@@ -1,8 +1,9 @@
 import type { PoolState } from '../farm/pool.ts';
+import type { Reason } from '../job/reasons.ts';
 import { isOpen, type JobState } from '../job/record.ts';
 import { count } from '../text/text.ts';
 import type { Stored } from './confirmed.ts';
-import type { Placement } from './draft.ts';
+import { JobRefusedError, type Placement } from './draft.ts';
 import type { Kept } from './duplicates.ts';
 
 /** The broker has stored the job. */
@@ -50,4 +51,12 @@ export class ReceiptWriter {
         kept !== priority ? `its priority was not changed, and is still ${kept}` : duplicate ? undefined : warning,
     };
   }
+}
+
+/** What became of one job of an input, as JSON has it. */
+export function resultFacts<Accepted>(
+  result: Accepted | Error,
+): Accepted | { reason: Reason; detail: string } | { error: string } {
+  if (result instanceof JobRefusedError) return { reason: result.reason, detail: result.detail };
+  return result instanceof Error ? { error: result.message } : result;
 }

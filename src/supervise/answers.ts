@@ -4,7 +4,7 @@ import { messageOf, UsageError } from '../job/errors.ts';
 import { acceptedMillisOf, incomingSeqOf, millisOf } from '../job/message.ts';
 import { NAME_PATTERN, type Question } from '../job/names.ts';
 import { Refusal } from '../job/reasons.ts';
-import { isSettled, type JobRecord, outlineOf } from '../job/record.ts';
+import { isSettled, type JobRecord, outlineOf, withoutOutput } from '../job/record.ts';
 import { explained } from '../nats/errors.ts';
 import { getMessages } from '../nats/stored.ts';
 import {
@@ -166,6 +166,10 @@ export function answerQuestions(supervisor: Supervisor): void {
     return found.map((own) =>
       own.map((record, index) => (index === 0 && found.length === 1 ? record : outlineOf(record))),
     );
+  });
+  answer('follow', async ({ id }) => {
+    const [[record] = []] = await records.find([String(id)], 1);
+    return record ? withoutOutput(record) : null;
   });
   const told = <Value>(work: Promise<Value>): Promise<Answer<Value> | undefined> =>
     work.then(

@@ -60,10 +60,10 @@ export class FairTurns {
   }
 
   private aheadFor(consumers: PoolConsumer[]): number {
-    const [delivered, at, { pace }] = [
+    const [delivered, at, pace] = [
       consumers.reduce((sum, consumer) => sum + consumer.delivered.consumer_seq, 0),
       performance.now(),
-      this,
+      this.pace,
     ];
     // What it took long ago counts for less and less.
     const recent =

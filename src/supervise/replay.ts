@@ -1,11 +1,12 @@
 import { jobIdOf } from '../job/message.ts';
 import { getMessages, leaderInfo } from '../nats/stored.ts';
 import { refOf } from '../records/claims.ts';
-import { isSubmittedAgain, resubmission, SUBMITTED_AGAIN } from '../records/copies.ts';
+import { isSubmittedAgain, resubmission } from '../records/copies.ts';
 import { destinationOfStep } from '../records/move-plan.ts';
 import { countMoved, type MoveTally, type Order } from '../records/orders.ts';
 import type { Loaded } from '../records/sources.ts';
 import { destinationOf } from '../rules/decide.ts';
+import { SUBMITTED_AGAIN } from '../text/totals.ts';
 import type { Supervisor } from './supervisor.ts';
 
 /** The router's part of a replay. Letters that are already gone are passed over. */

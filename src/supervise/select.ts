@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { poolConsumers, settingsOf } from '../farm/pool.ts';
 import { unroutedJobs } from '../farm/unrouted.ts';
-import type { JobRecord } from '../job/record.ts';
+import { type JobRecord, withoutOutput } from '../job/record.ts';
 import { queueOf } from '../records/figures.ts';
 import type { Filter, Surroundings } from '../records/filter.ts';
 import type { Queue } from '../records/job-index.ts';
@@ -61,12 +61,7 @@ export async function answerJobs(
     .slice(0, limit)
     .map(({ record, values }) => ({
       values,
-      record: {
-        ...record,
-        result: undefined,
-        moves: undefined,
-        attempts: record.attempts.map((attempt) => ({ ...attempt, output: undefined })),
-      },
+      record: { ...withoutOutput(record), result: undefined, moves: undefined },
     }))
     .filter((job) => (room -= Buffer.byteLength(JSON.stringify(job))) > 0);
   return { jobs, next: jobs.length < found.length ? jobs.at(-1)?.record.ticket : undefined };

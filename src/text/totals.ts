@@ -1,3 +1,4 @@
+import { isReason } from '../job/reasons.ts';
 import { count, grouped } from './text.ts';
 
 const WORDS = {
@@ -32,4 +33,76 @@ export function totalsLine(
   ];
   const notes = others.flatMap(([jobs, what]) => (jobs > 0 ? `; ${grouped(jobs)} ${what}` : []));
   return `${grouped(changed)} of ${count(matched, 'job')} ${dryRun ? 'would be ' : ''}${WORDS[action]}${notes.join('')}.`;
+}
+
+export function reroutedText({
+  stream,
+  moved,
+  stayed,
+  revision,
+  dryRun,
+}: {
+  stream: string;
+  moved: Record<string, number>;
+  stayed: number;
+  revision?: number;
+  dryRun: boolean;
+}): string {
+  const would = dryRun ? 'would be ' : '';
+  const parts = Object.entries(moved).map(
+    ([to, jobs]) => `${count(jobs, 'job')} ${would}${isReason(to) ? 'dead-lettered as' : 'moved to'} ${to}.`,
+  );
+  return [
+    ...parts,
+    `${count(stayed, 'job')} ${dryRun ? 'would stay' : 'stayed'} in ${stream}.`,
+    ...(revision ? [`The rules were revision ${revision}.`] : []),
+  ].join(' ');
+}
+
+export function drainedText({
+  host,
+  drained,
+  dryRun,
+  workers,
+  running,
+}: {
+  host: string;
+  drained: boolean;
+  dryRun: boolean;
+  workers: number;
+  running: number;
+}): string {
+  return `${host} ${dryRun ? 'would be' : 'is'} ${drained ? '' : 'un'}drained: ${count(workers, 'worker')}, with ${count(running, 'job')} running.`;
+}
+
+export function workerState({ drained, sick, jobs }: { drained: boolean; sick?: string; jobs: unknown[] }): string {
+  return drained ? 'drained' : sick ? 'sick' : jobs.length > 0 ? 'busy' : 'idle';
+}
+
+export const purgedText = (purged: number, dryRun: boolean): string =>
+  `${dryRun ? 'Would delete' : 'Deleted'} ${count(purged, 'dead letter')}.`;
+
+export const SUBMITTED_AGAIN = 'its id has been submitted again since';
+
+export const replayPlace = (to: string): string => (isReason(to) ? `the dead-letter stream again (${to})` : to);
+
+export function replayedLines(
+  {
+    replayed,
+    destinations,
+    stayed,
+    superseded,
+  }: Record<'replayed' | 'stayed' | 'superseded', number> & { destinations: Record<string, number> },
+  dryRun: boolean,
+): string[] {
+  return [
+    `${count(replayed, 'job')} ${dryRun ? 'would be ' : ''}replayed.`,
+    ...Object.entries(destinations).map(([to, amount]) => `  ${grouped(amount)} to ${replayPlace(to)}`),
+    ...(superseded > 0
+      ? [`${count(superseded, 'letter')} left out: ${SUBMITTED_AGAIN}. Purge what is no longer needed.`]
+      : []),
+    ...(stayed > superseded
+      ? [`${count(stayed - superseded, 'letter')} cannot be replayed${dryRun ? '' : ': --dry-run says why'}.`]
+      : []),
+  ];
 }

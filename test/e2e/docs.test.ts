@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { saveScene } from '../support/blender.ts';
@@ -25,12 +25,13 @@ const blocks = (label: string) =>
   );
 
 /** The farm's folder as a project that has the package installed. */
-function asProject(farm: TestFarm) {
+function asProject(farm: TestFarm, http = '') {
   mkdirSync(farm.path('node_modules/.bin'), { recursive: true });
   symlinkSync(resolve('.'), farm.path('node_modules/render-router'));
   symlinkSync(CLI, farm.path('node_modules/.bin/render-router'));
   const env = {
     NATS_URL: farm.url,
+    RENDER_URL: http,
     PATH: `${farm.path('node_modules/.bin')}:${process.env.PATH}`,
     PYTHONPATH: resolve('examples'),
     PYTHONDONTWRITEBYTECODE: '1',
@@ -52,8 +53,8 @@ for (const [language, [program, ...flags]] of Object.entries(RUNNERS)) {
   test.skipIf(!program).each(blocks(`${language} tested`))(
     `the ${language} example in %s routes its jobs`,
     async (_, code) => {
-      const { farm } = await runningFarm();
-      const result = await run(program, [...flags, code], asProject(farm));
+      const { farm, router } = await runningFarm();
+      const result = await run(program, [...flags, code], asProject(farm, await router.http()));
       expect(result.code, result.output).toBe(0);
       await farm.routed();
       expect([(await farm.count('render-incoming')) > 0, await farm.count(DEAD)]).toEqual([true, 0]);
@@ -112,6 +113,45 @@ test.skipIf(!tool('blender'))('the Blender worker gives an image, or says why no
   expect((await render('gone.blend', farm.path('b.'))).outcome).toBe('attempts-exhausted');
   expect((await farm.cli(['dlq', 'show', 'a'])).stdout).toMatch(/Error: Cannot read file/);
 });
+
+test.skipIf(!tool('blender'))(
+  "the add-on submits the open file's frames from Blender",
+  { timeout: 180_000 },
+  async () => {
+    const { farm, router } = await runningFarm();
+    const project = asProject(farm, await router.http());
+    await saveScene(farm.path('sh010.blend'));
+    cpSync('examples', farm.path('scripts/addons'), { recursive: true });
+    const submit = (tier: string) =>
+      run(
+        'blender',
+        [
+          '-b',
+          farm.path('sh010.blend'),
+          '--addons',
+          'render_router_blender',
+          '--python-exit-code',
+          '1',
+          '--python-expr',
+          `import bpy; bpy.ops.render.submit_to_farm(tier="${tier}")`,
+        ],
+        { ...project, env: { ...project.env, PYTHONPATH: '', BLENDER_USER_SCRIPTS: farm.path('scripts') } },
+      );
+
+    expect(await submit('gpuu')).toMatchObject({
+      code: 1,
+      output: expect.stringContaining('3 of 3 jobs not accepted'),
+    });
+    expect(await submit('gpu')).toMatchObject({
+      code: 0,
+      output: expect.stringContaining('Submitted 3 frames. accepted for render-print: 0 workers'),
+    });
+    await farm.routed();
+    expect((await farm.read('render-print')).map(({ body }) => JSON.parse(body.toString()))).toMatchObject(
+      [1, 2, 3].map((frame) => ({ id: `sh010-${frame}`, frame, scene: farm.path('sh010.blend') })),
+    );
+  },
+);
 
 test.each(PAGES)('the links in %s lead somewhere', (page) => {
   const broken = [...readFileSync(page, 'utf8').matchAll(/\]\(([^)#:]*)(?:#([^)]+))?\)/g)].filter(

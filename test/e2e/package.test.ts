@@ -101,7 +101,14 @@ test('the library loads no HTTP, metrics or dashboard code', () => {
     [...readFileSync(join('dist', file), 'utf8').matchAll(/(?:from |import\()"([^."][^"]*)"/g)].map(([, name]) => name),
   );
   const packages = [...new Set(imports)].filter((name) => !name.startsWith('node:') || name.includes('http')).sort();
-  expect(packages).toEqual(['@nats-io/jetstream', '@nats-io/transport-node', 'fastest-levenshtein', 'json-logic-js']);
+  expect(packages).toEqual([
+    '@nats-io/jetstream',
+    '@nats-io/transport-node',
+    'fastest-levenshtein',
+    'json-logic-js',
+    'p-map',
+    'parse-duration',
+  ]);
 });
 
 test.each(['dist/cli.cjs', 'scripts/setup.js'])('%s gives an older Node one line', async (file) => {

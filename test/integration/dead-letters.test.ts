@@ -55,7 +55,7 @@ test('show gives the whole job and its history', async () => {
     /accepted, route "all"\n.*attempt 1.*\n.*attempt 2.*\n.*dead-lettered from pool/,
   );
   expect(shown === body).toBe(true);
-  expect((await farm.cli(['dlq', 'show', 'big'])).stdout).toContain('\\u001b[2Jout of memory');
+  expect((await farm.cli(['dlq', 'show', 'big'])).stdout).toContain('End of stderr\n  out of memory\n');
   await farm.cli(['dlq', 'purge', '--all', '--yes']);
   expect(await farm.count(DEAD, 'render-overflow')).toBe(0);
 });

@@ -134,7 +134,16 @@ test.each([
   const { farm } = await runningFarm({ config, routes: poolRoutes() });
   await expect.poll(async () => (await farm.status()).storage?.limitBytes).toBeCloseTo(4_000_000, -6);
   expect(await alarmsOf(farm)).toEqual([]);
-  await farm.publishMany(18, () => '{}'.padEnd(100_000));
+  // The history gives way, so it takes open jobs to fill the store.
+  await until(
+    'the alarm',
+    async () => {
+      await farm.publish('{}'.padEnd(100_000));
+      await farm.routed();
+      return (await alarmsOf(farm)).includes('storage');
+    },
+    60_000,
+  );
   expect((await firing(farm, 'storage')).message).toMatch(/MB of 4[\d.]* MB/);
 });
 

@@ -77,7 +77,7 @@ test('waiting ends when a plain client, which sends no event, acks the job', asy
 
 test('waiting takes the errors of a batch, and follows a job through its replay', async () => {
   const { farm } = await poolFarm();
-  await shellWorker(farm, 'grep -q mended || exit 65');
+  await shellWorker(farm, 'grep -q mended || exit 65', '--stdin');
   const submitter = await librarySubmitter(farm);
   const receipts = await submitter.submitAll([{ id: 'a' }, { tier: 'tpu' }]);
   expect(await submitter.wait(receipts)).toMatchObject([{ outcome: 'failed' }, { outcome: 'not-submitted' }]);

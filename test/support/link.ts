@@ -15,6 +15,9 @@ export async function slowLink(port: number, oneWayMs: number) {
     pass(far, near);
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
-  const close = () => void (server.close(), sockets.forEach((socket) => socket.destroy()));
+  const close = () => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  };
   return { url: `nats://127.0.0.1:${(server.address() as AddressInfo).port}`, close };
 }

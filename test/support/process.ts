@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isJson } from '../../src/text/json-text.ts';
 
 /** Another build's folder shows whether a test fails on that build. */
 export const BUILD = resolve(process.env.RENDER_ROUTER_TEST_BUILD ?? 'dist');
@@ -97,7 +98,8 @@ export async function run(program: string, args: string[], options: ConstructorP
     stderr,
     output,
     get json() {
-      return JSON.parse(stdout);
+      // A failing matcher reads this too, and must still show its own message.
+      return isJson(stdout) ? JSON.parse(stdout) : undefined;
     },
   };
 }

@@ -32,7 +32,7 @@ spec:
             severity: critical
           annotations:
             summary: Jobs have left their streams with no sign that a worker finished them.
-            description: Find them in the router's log and check their output. Then submit each again, or cancel it.
+            description: Find them with "render-router jobs --state lost" and check their output. Then retry or cancel each.
             runbook: docs/runbook.md#lost-jobs
         - alert: RenderRouterNoWorkers
           expr: max by (job, stream, alarm) (render_router_alarm{alarm="no-workers"}) == 1
@@ -77,7 +77,7 @@ spec:
             severity: warning
           annotations:
             summary: Too many jobs are waiting in {{ $labels.stream }}.
-            description: Add workers to {{ $labels.stream }}, or cancel what is not needed.
+            description: Resume {{ $labels.stream }} if it is paused. Otherwise add workers, or cancel what is not needed.
             runbook: docs/runbook.md#depth
         - alert: RenderRouterDeadLetters
           expr: max by (job, stream, alarm) (render_router_alarm{alarm="dead-letters"}) == 1

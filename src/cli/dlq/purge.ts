@@ -2,6 +2,7 @@ import { purgeLetters } from '../../operations/dead-letters/purge.ts';
 import { openLetters } from '../../operations/dead-letters/select.ts';
 import { requireSelection } from '../../operations/selection.ts';
 import { count } from '../../text/text.ts';
+import { purgedText } from '../../text/totals.ts';
 import { confirm, filteringCommand, IDS, reportUnmatched, selectionOf } from '../filter.ts';
 import { answer } from '../output.ts';
 import { withBroker } from '../with-broker.ts';
@@ -18,7 +19,7 @@ export const purge = filteringCommand('purge', 'delete dead letters for good')
       const total = options.yes || dryRun ? 0 : await purgeLetters(broker, letters, true);
       if (total > 0) await confirm(`Delete ${count(total, 'dead letter')} for good?`);
       const purged = await purgeLetters(broker, letters, dryRun);
-      answer(options, { purged }, () => `${dryRun ? 'Would delete' : 'Deleted'} ${count(purged, 'dead letter')}.`);
+      answer(options, { purged }, () => purgedText(purged, dryRun));
       reportUnmatched(letters);
     });
   });

@@ -1,6 +1,4 @@
-import { showLetter, type WholeLetter } from '../../operations/dead-letters/show.ts';
-import { FarmError } from '../../job/errors.ts';
-import { decodeText, quote } from '../../text/text.ts';
+import { showLetter, shownLetter, type WholeLetter } from '../../operations/dead-letters/show.ts';
 import { brokerCommand } from '../options.ts';
 import { answer } from '../output.ts';
 import { withBroker } from '../with-broker.ts';
@@ -33,12 +31,8 @@ export const show = brokerCommand('show', 'print a dead letter whole, with its h
   .action((id, options) =>
     withBroker(options, 'operator', async (broker) => {
       const letter = await showLetter(broker, id);
-      if (!letter)
-        throw new FarmError(`There is no dead letter ${quote(id)}. "render-router why" says where a job is.`);
-      const bytes = Buffer.from(letter.body);
-      if (options.body && !process.stdout.isTTY) return void process.stdout.write(bytes);
-      const isText = decodeText(bytes) !== undefined;
-      const body = isText ? { body: bytes.toString() } : { body: undefined, bodyBase64: bytes.toString('base64') };
-      answer(options, { ...letter, ...body }, () => letterText(letter, body.body ?? `base64: ${body.bodyBase64}`));
+      if (options.body && !process.stdout.isTTY) return void process.stdout.write(letter.body);
+      const shown = shownLetter(letter);
+      answer(options, shown, () => letterText(letter, shown.body ?? `base64: ${shown.bodyBase64}`));
     }),
   );

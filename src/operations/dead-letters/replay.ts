@@ -1,10 +1,11 @@
 import type { Broker } from '../../farm/broker.ts';
 import { jobIdOf } from '../../job/message.ts';
-import { isSubmittedAgain, resubmission, SUBMITTED_AGAIN } from '../../records/copies.ts';
+import { isSubmittedAgain, resubmission } from '../../records/copies.ts';
 import { carryOut, countMoved, requireRouter } from '../../records/orders.ts';
 import { destinationOf, type Rules } from '../../rules/decide.ts';
 import { type Edit, editOf } from '../../rules/edit.ts';
 import { sleep } from '../../system/async.ts';
+import { SUBMITTED_AGAIN } from '../../text/totals.ts';
 import { findRecords } from '../ask-lead.ts';
 import type { Letters, Selected } from './select.ts';
 

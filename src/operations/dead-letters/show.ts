@@ -1,9 +1,11 @@
 import type { Broker } from '../../farm/broker.ts';
 import { jobInLetter } from '../../farm/envelope.ts';
+import { NotFoundError } from '../../job/errors.ts';
 import { HEADER, headerValue, ownHeaders, parseHeaders } from '../../job/headers.ts';
 import { acceptedMillisOf, type StoredMessage, ticketOf } from '../../job/message.ts';
 import { historyOf } from '../../job/record.ts';
 import { getMessage } from '../../nats/stored.ts';
+import { decodeText, quote } from '../../text/text.ts';
 import { findRecords } from '../ask-lead.ts';
 import { type Letter, letterOf } from './letter.ts';
 
@@ -51,7 +53,7 @@ async function wholeLetter(broker: Broker, message: StoredMessage, recorded: str
 }
 
 /** The newest dead letter with this id. */
-export async function showLetter(broker: Broker, id: string): Promise<WholeLetter | undefined> {
+export async function showLetter(broker: Broker, id: string): Promise<WholeLetter> {
   const [records = []] = await findRecords(broker, [id], MOST_EARLIER + 1);
   for (const [index, record] of records.entries()) {
     const message = record.letter
@@ -63,5 +65,16 @@ export async function showLetter(broker: Broker, id: string): Promise<WholeLette
       .map(({ ticket, state }) => `${acceptedAt(ticket)} an earlier job with this id was accepted, and is ${state}`);
     return wholeLetter(broker, message, [...earlier, ...historyOf(record)]);
   }
-  return undefined;
+  throw new NotFoundError(`There is no dead letter ${quote(id)}. "render-router why" says where a job is.`);
+}
+
+export type ShownLetter = Omit<WholeLetter, 'body'> & { body?: string; bodyBase64?: string };
+
+/** With its body as text, or else in base64. */
+export function shownLetter({ body, ...letter }: WholeLetter): ShownLetter {
+  const bytes = Buffer.from(body);
+  return {
+    ...letter,
+    ...(decodeText(bytes) === undefined ? { bodyBase64: bytes.toString('base64') } : { body: bytes.toString() }),
+  };
 }

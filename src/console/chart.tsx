@@ -1,11 +1,11 @@
+import type { JSX } from 'preact';
 import { duration, grouped } from '../text/text.ts';
-import { drawing, element } from './dom.ts';
 
 /** A handful of jobs should not look like a mountain. */
 const LEAST_SCALE = 10;
 
 /** Depth over time, newest at the right. A gap in the figures is a gap in the line. */
-export function depthChart(depths: (number | null)[], stepSeconds: number): HTMLElement {
+export function DepthChart({ depths, stepSeconds }: { depths: (number | null)[]; stepSeconds: number }): JSX.Element {
   const points = Math.max(depths.length, 2);
   const peak = Math.max(0, ...depths.map((depth) => depth ?? 0));
   const stretches: [x: number, y: number][][] = [[]];
@@ -24,19 +24,20 @@ export function depthChart(depths: (number | null)[], stepSeconds: number): HTML
     .flatMap((stretch) => {
       const line = stretch.map((point) => point.join(',')).join(' ');
       return [
-        drawing('polygon', { class: 'area', points: `${stretch[0]?.[0]},40 ${line} ${stretch.at(-1)?.[0]},40` }),
-        drawing('polyline', { class: 'line', points: line }),
+        <polygon class="area" points={`${stretch[0]?.[0]},40 ${line} ${stretch.at(-1)?.[0]},40`} />,
+        <polyline class="line" points={line} />,
       ];
     });
   const caption = `depth, last ${duration(points * stepSeconds)}`;
-  return element(
-    'figure',
-    'chart',
-    drawing(
-      'svg',
-      { viewBox: '0 0 100 40', preserveAspectRatio: 'none', role: 'img', 'aria-label': caption },
-      ...shapes,
-    ),
-    element('figcaption', '', element('span', '', caption), element('span', '', `peak ${grouped(peak)}`)),
+  return (
+    <figure class="chart">
+      <svg viewBox="0 0 100 40" preserveAspectRatio="none" role="img" aria-label={caption}>
+        {shapes}
+      </svg>
+      <figcaption>
+        <span>{caption}</span>
+        <span>peak {grouped(peak)}</span>
+      </figcaption>
+    </figure>
   );
 }
