@@ -3,9 +3,11 @@ ARG BASE=node:26-slim
 
 FROM ${BASE} AS build
 WORKDIR /build
-COPY package.json package-lock.json ./
-RUN npm ci --ignore-scripts --no-audit --no-fund
+# An installed package has no lock file.
+COPY package*.json ./
+RUN npm install --ignore-scripts --no-audit --no-fund
 COPY routes.yaml tsconfig.json ./
+COPY docs/runbook.md docs/
 COPY scripts scripts
 COPY src src
 RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund

@@ -2,6 +2,7 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as esbuild from 'esbuild';
+import { marked } from 'marked';
 import peggy from 'peggy';
 
 const grammar = readFileSync('src/rules/selector.peggy', 'utf8');
@@ -30,6 +31,16 @@ await build({
   jsxImportSource: 'preact',
   minify: true,
 });
+
+// Alerts link to its headings. The other pages of the docs are not served, so links to those become text.
+const runbook = marked
+  .parse(readFileSync('docs/runbook.md', 'utf8').replaceAll(/\[([^\]]+)\]\([^#)][^)]*\)/g, '$1'))
+  .replaceAll(/<h2>([\w-]+)/g, '<h2 id="$1">$1');
+const shell = readFileSync('src/console/index.html', 'utf8').replace(/<script.*/, '');
+writeFileSync(
+  'dist/page/runbook.html',
+  shell.replace(/<noscript>[^]*<\/noscript>/, () => `<main class="prose">${runbook}</main>`),
+);
 
 /** The two NATS packages each pin their own nats-core. A bundle gets only the newer, and loads half as much. */
 const oneNatsCore = {

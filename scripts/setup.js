@@ -16,5 +16,5 @@ if (
 }
 
 const sources = readdirSync('src', { recursive: true }).map((file) => join('src', file));
-const inputs = [...sources, 'routes.yaml', 'package.json', 'package-lock.json', 'scripts/build.js'];
+const inputs = [...sources, 'routes.yaml', 'docs/runbook.md', 'package.json', 'package-lock.json', 'scripts/build.js'];
 if (Math.max(...inputs.map(changedAt)) > changedAt('dist/cli.cjs')) run(process.execPath, 'scripts/build.js');

@@ -1,6 +1,6 @@
 route:
   receiver: operators
-  group_by: [alertname, stream]
+  group_by: [farm, alertname, stream]
   # The router has already waited out each alarm's threshold.
   group_wait: 0s
   group_interval: 1m

@@ -9,14 +9,19 @@ import { answer } from './output.ts';
 
 type Files = Record<string, string>;
 
-type Generator = (farm: () => Promise<Farm>, options: { account?: string }) => Promise<Files>;
+type Generator = (
+  farm: () => Promise<Farm>,
+  options: { account?: string; runbook: string; prometheus: string },
+) => Promise<Files>;
 
 const GENERATORS = {
-  alerts: async () => (await import('../generate/alerts.ts')).alertFiles(),
+  alerts: async (farm, { runbook }) => (await import('../generate/alerts.ts')).alertFiles(await farm(), runbook),
   dashboards: async (farm) => (await import('../generate/dashboards.ts')).dashboardFiles(await farm()),
   permissions: async (farm, { account }) =>
     (await import('../generate/permissions.ts')).permissionFiles(await farm(), account),
-  keda: async (farm) => (await import('../generate/keda.ts')).kedaFiles(await farm()),
+  kubernetes: async (farm, { runbook }) =>
+    (await import('../generate/kubernetes.ts')).kubernetesFiles(await farm(), runbook),
+  keda: async (farm, { prometheus }) => (await import('../generate/keda.ts')).kedaFiles(await farm(), prometheus),
   schema: () => Promise.resolve(schemaFiles()),
 } satisfies Record<string, Generator>;
 
@@ -27,6 +32,16 @@ export const command = localCommand('generate', 'write files that derive from th
   .option(
     '--account <name>',
     "for permissions: the account that has the farm's streams (default: the namespace in capitals)",
+  )
+  .option(
+    '--runbook <url>',
+    'for alerts and kubernetes: where people find the runbook, which every router serves',
+    'http://127.0.0.1:9464/runbook',
+  )
+  .option(
+    '--prometheus <url>',
+    "for keda: Prometheus, as KEDA's own pods reach it",
+    'http://prometheus-operated.monitoring.svc:9090',
   )
   .action(async (what, options) => {
     const generate: Generator = GENERATORS[what];

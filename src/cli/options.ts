@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { Command, InvalidArgumentError, Option } from '@commander-js/extra-typings';
 import { DEFAULT_SERVER } from '../nats/options.ts';
 import type { Address } from '../system/address.ts';
@@ -9,6 +10,13 @@ function address(text: string): Address {
   if (port === undefined || Number(port) > 65_535)
     throw new InvalidArgumentError('Write HOST:PORT, as in 127.0.0.1:9464.');
   return { host: bracketed ?? (plain || '127.0.0.1'), port: Number(port) };
+}
+
+/** A host, with or without a port. */
+export function listenAddress(text: string): { host: string; port?: number } {
+  if (isIP(text) || /^[a-z][\w.-]*$/i.test(text)) return { host: text };
+  if (/^[\w.:[\]-]+:\d+$/.test(text)) return address(text);
+  throw new InvalidArgumentError("Give this machine's address or name, or 0.0.0.0 for all of them.");
 }
 
 export const httpOption = (port: number) =>

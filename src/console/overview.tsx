@@ -68,7 +68,9 @@ export function Overview({ status }: { status: FarmStatus }): JSX.Element {
       <ul class="alarms">
         {alarms.map(({ alarm, stream, message, action, since }) => (
           <li key={`${alarm} ${stream}`}>
-            <b>{alarm}</b>
+            <a href={`runbook#${alarm}`}>
+              <b>{alarm}</b>
+            </a>
             <div>
               <p>{message}</p>
               <small>{action}</small>

@@ -1,6 +1,8 @@
-import { stringify } from 'yaml';
 import { FARM_GAUGES, METRICS } from '../observe/metric-catalog.ts';
 import { ALARM_NAMES, ALARMS } from '../observe/alarm-catalog.ts';
+import type { Farm } from '../rules/farm.ts';
+import { queriesOf } from './queries.ts';
+import { yamlFile } from './yaml-file.ts';
 
 const STREAM = '{{ $labels.stream }}';
 
@@ -9,17 +11,17 @@ function alertName(alarm: string): string {
 }
 
 /** The router evaluates every alarm and these rules only pass them on, so they name no stream and no threshold. */
-function alertGroups(): object[] {
+export function alertGroups({ namespace: farm }: Farm, runbook: string): object[] {
   const relayed = ALARM_NAMES.map((alarm) => ({
     alert: alertName(alarm),
-    expr: `max by (job, stream, alarm) (${FARM_GAUGES.alarm.name}{alarm="${alarm}"}) == 1`,
+    expr: `${queriesOf(farm, `alarm="${alarm}"`).max(FARM_GAUGES.alarm, 'job, farm, stream, alarm')} == 1`,
     // A new lead router needs a moment to see the same.
     keep_firing_for: '20s',
     labels: { severity: ALARMS[alarm].severity },
     annotations: {
       summary: ALARMS[alarm].summary(STREAM),
       description: ALARMS[alarm].action(STREAM),
-      runbook: `docs/runbook.md#${alarm}`,
+      runbook_url: `${runbook}#${alarm}`,
     },
   }));
   const down = (alert: string, expr: string, summary: string): object => ({
@@ -30,18 +32,22 @@ function alertGroups(): object[] {
     annotations: {
       summary,
       description: 'No job is routed and no other alarm can fire. Check the routers and their logs.',
-      runbook: 'docs/runbook.md#no-router',
+      runbook_url: `${runbook}#no-router`,
     },
   });
-  const lead = METRICS.lead.name;
+  const { series, max } = queriesOf(farm);
   const rules = [
     ...relayed,
-    down('RenderRouterAbsent', `absent(${lead})`, 'Prometheus scrapes no router.'),
-    down('RenderRouterNoLead', `max by (job) (${lead}) == 0`, 'None of the scraped routers leads.'),
+    down('RenderRouterAbsent', `absent(${series(METRICS.lead)})`, `Prometheus scrapes no router of the farm ${farm}.`),
+    down(
+      'RenderRouterNoLead',
+      `${max(METRICS.lead, 'job, farm')} == 0`,
+      `No scraped router of the farm ${farm} leads.`,
+    ),
   ];
-  return [{ name: 'render-router', interval: '1s', rules }];
+  return [{ name: `render-router-${farm}`, interval: '1s', rules }];
 }
 
-export function alertFiles(): Record<string, string> {
-  return { 'alerts.yaml': stringify({ groups: alertGroups() }, { lineWidth: 0, aliasDuplicateObjects: false }) };
+export function alertFiles(farm: Farm, runbook: string): Record<string, string> {
+  return { 'alerts.yaml': yamlFile('alerts', [{ groups: alertGroups(farm, runbook) }]) };
 }

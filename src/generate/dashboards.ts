@@ -3,25 +3,15 @@ import * as dashboard from '@grafana/grafana-foundation-sdk/dashboard';
 import { FARM_GAUGES as GAUGES, METRICS } from '../observe/metric-catalog.ts';
 import type { Farm, StreamSettings } from '../rules/farm.ts';
 import { chartPanel, DATASOURCE, figurePanel, type Panel } from './panels.ts';
+import { queriesOf } from './queries.ts';
 
-type Metric = { name: string };
+const queries = ({ namespace }: Farm, ...matchers: string[]) => queriesOf(namespace, 'job=~"$job"', ...matchers);
 
-/** PromQL over one farm, and optionally one stream of it. */
-function queries(stream?: string) {
-  const scope = `job=~"$job"${stream === undefined ? '' : `, stream="${stream}"`}`;
-  // For a moment after a takeover, two routers can have samples of the same figure.
-  const gauge = ({ name }: Metric): string => `max without (instance, pod) (${name}{${scope}})`;
-  const rate = ({ name }: Metric, by: string, suffix = ''): string =>
-    `sum by (${by}) (rate(${name}${suffix}{${scope}}[$__rate_interval]))`;
-  return {
-    gauge,
-    rate,
-    sum: (metric: Metric, by = ''): string => `sum by (${by}) (${gauge(metric)})`,
-    max: (metric: Metric, by = ''): string => `max by (${by}) (${gauge(metric)})`,
-    quantile: (share: number, metric: Metric, by = ''): string =>
-      `histogram_quantile(${share}, ${rate(metric, by ? `le, ${by}` : 'le', '_bucket')})`,
-    count: ({ name }: Metric): string => `count(${name}{${scope}})`,
-  };
+const LEAST_WINDOW_MINUTES = 15;
+
+/** A rate over less time than its jobs take is mostly gaps and spikes. */
+function windowFor(streams: StreamSettings[]): string {
+  return `${Math.max(LEAST_WINDOW_MINUTES, ...streams.map(({ timeoutMs }) => Math.ceil(timeoutMs / 60_000)))}m`;
 }
 
 function build({ namespace }: Farm, key: string, title: string, figures: Panel[], charts: Panel[]): string {
@@ -45,35 +35,50 @@ function build({ namespace }: Farm, key: string, title: string, figures: Panel[]
       new dashboard.QueryVariableBuilder('job')
         .label('Scrape job')
         .datasource(DATASOURCE)
-        .query(`label_values(${METRICS.lead.name}, job)`)
+        .query(`label_values(${queriesOf(namespace).series(METRICS.lead)}, job)`)
+        .includeAll(true)
+        .allValue('.*')
         .refresh(dashboard.VariableRefresh.OnTimeRangeChanged),
     );
   const panels = [...figures.map(figurePanel), ...charts.map(chartPanel)];
   for (const [index, panel] of panels.entries()) builder.withPanel(panel.id(index + 1));
-  return `${JSON.stringify(builder.build(), null, 2)}\n`;
+  const built = builder.build();
+  // The builder's default hides the link in a menu.
+  for (const link of built.links ?? []) delete link.placement;
+  // It also gives every variable an interval's settings, which Grafana's schema does not have.
+  for (const variable of built.templating?.list ?? [])
+    for (const key of ['auto', 'auto_min', 'auto_count'] as const) delete variable[key];
+  return `${JSON.stringify(built, null, 2)}\n`;
 }
 
 function overview(farm: Farm): string {
-  const { sum, max, rate, quantile, count } = queries();
+  const { sum, max, anHour, quantile, series } = queries(farm);
+  const window = windowFor([]);
   const figures: Panel[] = [
     { title: 'Alarms', unit: 'short', limit: 1, queries: { alarms: sum(GAUGES.alarm) } },
     { title: 'Waiting', unit: 'short', queries: { waiting: sum(GAUGES.waiting) } },
     { title: 'Running', unit: 'short', queries: { running: sum(GAUGES.running) } },
     { title: 'Not yet routed', unit: 'short', queries: { incoming: sum(GAUGES.incomingWaiting) } },
     { title: 'Dead letters', unit: 'short', limit: 1, queries: { dead: sum(GAUGES.deadLetters) } },
-    { title: 'Routers', unit: 'short', queries: { routers: count(METRICS.lead) } },
+    { title: 'Held', unit: 'short', queries: { held: sum(GAUGES.held) } },
+    { title: 'Lost', unit: 'short', limit: 1, queries: { lost: sum(GAUGES.lost) } },
+    { title: 'Routers', unit: 'short', least: 1, queries: { routers: `count(${series(METRICS.lead)})` } },
   ];
   return build(farm, '', `${farm.namespace} farm`, figures, [
     { title: 'Waiting jobs', unit: 'short', queries: { '{{stream}}': sum(GAUGES.waiting, 'stream') } },
     { title: 'Oldest waiting job', unit: 's', queries: { '{{stream}}': max(GAUGES.oldest, 'stream') } },
     { title: 'Workers', unit: 'short', queries: { '{{stream}}': sum(GAUGES.workers, 'stream') } },
-    { title: 'Jobs routed', unit: 'ops', queries: { '{{stream}}': rate(METRICS.routed, 'stream') } },
+    {
+      title: `Jobs routed an hour, over ${window}`,
+      unit: 'short',
+      queries: { '{{stream}}': anHour(METRICS.routed, window, 'stream') },
+    },
     { title: 'Alarms', unit: 'short', queries: { '{{alarm}}': sum(GAUGES.alarm, 'alarm') } },
     { title: 'Dead letters by reason', unit: 'short', queries: { '{{reason}}': sum(GAUGES.deadLetters, 'reason') } },
     {
       title: 'Routing delay',
       unit: 's',
-      queries: { p50: quantile(0.5, METRICS.routingDelay), p99: quantile(0.99, METRICS.routingDelay) },
+      queries: { p50: quantile(0.5, METRICS.routingDelay, window), p99: quantile(0.99, METRICS.routingDelay, window) },
     },
     {
       title: 'Broker storage',
@@ -84,8 +89,9 @@ function overview(farm: Farm): string {
   ]);
 }
 
-function ofStream(farm: Farm, stream: string, { alarms, timeoutMs }: StreamSettings): string {
-  const { sum, max, rate, quantile } = queries(stream);
+function ofStream(farm: Farm, stream: string, settings: StreamSettings): string {
+  const [{ alarms, timeoutMs }, window] = [settings, windowFor([settings])];
+  const { sum, max, anHour, quantile } = queries(farm, `stream="${stream}"`);
   const [depth, oldest] = [alarms.depth, alarms.oldestMs / 1000];
   const queued = `${sum(GAUGES.waiting)} + ${sum(GAUGES.retrying)}`;
   const figures: Panel[] = [
@@ -93,7 +99,9 @@ function ofStream(farm: Farm, stream: string, { alarms, timeoutMs }: StreamSetti
     { title: 'Waiting and retrying', unit: 'short', limit: depth, queries: { queued } },
     { title: 'Oldest', unit: 's', limit: oldest, queries: { oldest: max(GAUGES.oldest) } },
     { title: 'Running', unit: 'short', queries: { running: sum(GAUGES.running) } },
-    { title: 'Workers', unit: 'short', queries: { workers: sum(GAUGES.workers) } },
+    { title: 'Held', unit: 'short', queries: { held: sum(GAUGES.held) } },
+    { title: 'Slots', unit: 'short', least: 1, queries: { slots: sum(GAUGES.slots) } },
+    { title: 'Workers', unit: 'short', least: 1, queries: { workers: sum(GAUGES.workers) } },
     { title: 'Paused', unit: 'short', limit: 1, queries: { paused: max(GAUGES.paused) } },
   ];
   return build(farm, stream, `${farm.namespace} farm: ${stream}`, figures, [
@@ -115,21 +123,24 @@ function ofStream(farm: Farm, stream: string, { alarms, timeoutMs }: StreamSetti
       queries: { 'running {{priority}}': sum(GAUGES.runningByPriority, 'priority'), slots: sum(GAUGES.slots) },
     },
     {
-      title: 'Jobs in and out',
-      unit: 'ops',
-      queries: { 'in by {{route}}': rate(METRICS.routed, 'route'), '{{outcome}}': rate(METRICS.outcomes, 'outcome') },
+      title: `Jobs in and out an hour, over ${window}`,
+      unit: 'short',
+      queries: {
+        'in by {{route}}': anHour(METRICS.routed, window, 'route'),
+        '{{outcome}}': anHour(METRICS.outcomes, window, 'outcome'),
+      },
     },
     {
-      title: 'Time waited, p95',
+      title: `Time waited, p95 over ${window}`,
       unit: 's',
       limit: oldest,
-      queries: { '{{priority}}': quantile(0.95, METRICS.waited, 'priority') },
+      queries: { '{{priority}}': quantile(0.95, METRICS.waited, window, 'priority') },
     },
     {
-      title: 'Time run',
+      title: `Time run, over ${window}`,
       unit: 's',
       limit: timeoutMs / 1000,
-      queries: { p50: quantile(0.5, METRICS.ran), p95: quantile(0.95, METRICS.ran) },
+      queries: { p50: quantile(0.5, METRICS.ran, window), p95: quantile(0.95, METRICS.ran, window) },
     },
   ]);
 }

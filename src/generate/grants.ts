@@ -129,9 +129,8 @@ function pool(names: Names, stream: string): Grant {
   };
 }
 
-export function grantsOf(farm: Farm): { role: Role; grant: Grant }[] {
+export function grantsOf(farm: Farm, streams: string[]): { role: Role; grant: Grant }[] {
   const names = new Names(farm.namespace);
-  const streams = Object.keys(farm.streams);
   const tiers = streams.map((stream) => names.tierStream(stream));
   return [
     { role: 'router', grant: router(names, tiers) },

@@ -1,25 +1,24 @@
-import { stringify } from 'yaml';
-import { Names } from '../job/names.ts';
 import { FARM_GAUGES } from '../observe/metric-catalog.ts';
 import type { Farm } from '../rules/farm.ts';
+import { poolName } from './pools.ts';
+import { queriesOf } from './queries.ts';
+import { yamlFile } from './yaml-file.ts';
 
-/** Running and retrying jobs count too: otherwise a pool is scaled away under its last long render. */
-function demandOf(stream: string): string {
-  const { waiting, running, retrying } = FARM_GAUGES;
-  return [waiting, running, retrying]
-    .map(({ name }) => `sum(max without (instance, pod) (${name}{stream="${stream}"}))`)
-    .join(' + ');
+/** Running jobs count too: otherwise a pool is scaled away under its last long render. Held jobs are in none of these. */
+function demandOf({ namespace }: Farm, stream: string): string {
+  const { sum, max } = queriesOf(namespace, `stream="${stream}"`);
+  const { waiting, running, retrying, paused } = FARM_GAUGES;
+  return `(${sum(waiting)} + ${sum(retrying)}) * (1 - ${max(paused)}) + ${sum(running)}`;
 }
 
-export function kedaFiles(farm: Farm): Record<string, string> {
-  const names = new Names(farm.namespace);
+export function kedaFiles(farm: Farm, prometheus: string): Record<string, string> {
   const objects = Object.keys(farm.streams).map((stream) => {
-    const name = `${names.tierStream(stream).toLowerCase().replaceAll('_', '-')}-worker`;
+    const name = poolName(farm, stream);
+    // With no figure, the pool keeps its size.
     const metadata = {
-      serverAddress: 'http://prometheus-operated:9090',
-      query: demandOf(stream),
+      serverAddress: prometheus,
+      query: demandOf(farm, stream),
       threshold: '1',
-      // With no figure, the pool keeps its size.
       ignoreNullValues: 'false',
     };
     return {
@@ -35,7 +34,5 @@ export function kedaFiles(farm: Farm): Record<string, string> {
       },
     };
   });
-  const head =
-    '# Written by `render-router generate keda`. Set serverAddress, maxReplicaCount, and threshold: the slots of one pod.\n';
-  return { 'keda.yaml': head + objects.map((object) => stringify(object, { lineWidth: 0 })).join('---\n') };
+  return { 'keda.yaml': yamlFile('keda', objects) };
 }

@@ -8,18 +8,31 @@ export const DATASOURCE = { type: 'prometheus', uid: '${datasource}' };
 
 export interface Panel {
   title: string;
-  unit: 'short' | 's' | 'ops' | 'percentunit';
+  unit: 'short' | 's' | 'percentunit';
   /** PromQL by legend. */
   queries: Record<string, string>;
   /** Red above this. */
   limit?: number;
+  /** Red below this. */
+  least?: number;
 }
 
-function thresholds(limit: number | undefined): dashboard.ThresholdsConfigBuilder {
+/** It would otherwise take the base colour, and a dead farm would be green. */
+const NO_FIGURE: dashboard.SpecialValueMap = {
+  type: dashboard.MappingType.SpecialValue,
+  options: { match: dashboard.SpecialValueMatch.NullAndNan, result: { text: 'No data', color: 'red' } },
+};
+
+function thresholds({ limit, least }: Panel): dashboard.ThresholdsConfigBuilder {
   const red = limit === undefined ? [] : [{ value: limit, color: 'red' }];
-  return new dashboard.ThresholdsConfigBuilder()
-    .mode(dashboard.ThresholdsMode.Absolute)
-    .steps([{ value: null, color: 'green' }, ...red]);
+  return new dashboard.ThresholdsConfigBuilder().mode(dashboard.ThresholdsMode.Absolute).steps(
+    least === undefined
+      ? [{ value: null, color: 'green' }, ...red]
+      : [
+          { value: null, color: 'red' },
+          { value: least, color: 'green' },
+        ],
+  );
 }
 
 function targets({ queries }: Panel): DataqueryBuilder[] {
@@ -38,9 +51,10 @@ export function figurePanel(panel: Panel): stat.PanelBuilder {
     .title(panel.title)
     .datasource(DATASOURCE)
     .unit(panel.unit)
-    .span(4)
+    .span(3)
+    .mappings([NO_FIGURE])
     .height(4)
-    .thresholds(thresholds(panel.limit))
+    .thresholds(thresholds(panel))
     .graphMode(common.BigValueGraphMode.None)
     .reduceOptions(new common.ReduceDataOptionsBuilder().calcs(['last']))
     .targets(targets(panel).map((target) => target.instant()));
@@ -63,7 +77,7 @@ export function chartPanel(panel: Panel): timeseries.PanelBuilder {
         .displayMode(common.LegendDisplayMode.List)
         .placement(common.LegendPlacement.Bottom),
     )
-    .thresholds(thresholds(panel.limit))
+    .thresholds(thresholds(panel))
     .thresholdsStyle(new common.GraphThresholdsStyleConfigBuilder().mode(style))
     .targets(targets(panel).map((target) => target.range()));
 }

@@ -79,9 +79,13 @@ function roleAccount(names: Names, home: string, role: Role, grant: Grant): stri
 }
 
 /** `home` is the account that has, or is to have, the farm's streams. */
-export function permissionFiles(farm: Farm, home = constantOf(farm.namespace)): Record<string, string> {
+export function permissionFiles(
+  farm: Farm,
+  home = constantOf(farm.namespace),
+  streams = Object.keys(farm.streams),
+): Record<string, string> {
   const names = new Names(farm.namespace);
-  const grants = grantsOf(farm);
+  const grants = grantsOf(farm, streams);
   const roles = grants.filter(({ role }) => role !== 'router');
   const exported = (kind: 'publish' | 'subscribe'): [string, string][] => {
     const uses = roles.flatMap(({ role, grant }) =>

@@ -29,7 +29,7 @@ function unescaped(text: string | undefined): string | undefined {
   }
 }
 
-function readSecretFile(kind: string, path: string): Buffer {
+export function readSecretFile(kind: string, path: string): Buffer {
   try {
     return readFileSync(path);
   } catch {

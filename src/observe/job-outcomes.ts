@@ -5,15 +5,21 @@ import { METRICS } from './metric-catalog.ts';
 import { Histogram, type Series } from './histogram.ts';
 
 const OUTCOMES = new Set(['done', 'retry', 'cancelled', 'failed', 'attempts-exhausted', 'expired', 'lost']);
-const SECONDS = [0.1, 1, 5, 30, 120, 600, 1800, 3600, 14_400, 86_400];
+const [MINUTE, HOUR] = [60, 3600];
+/** Close enough together that a quantile of hour-long renders means something. */
+const SECONDS = [
+  ...[0.1, 0.3, 1, 2, 5, 10, 30],
+  ...[1, 2, 3, 5, 10, 15, 20, 30, 40, 50].map((minutes) => minutes * MINUTE),
+  ...[1, 1.25, 1.5, 2, 3, 4, 6, 8, 12, 24].map((hours) => hours * HOUR),
+];
 
 /** The events of one stream and priority. */
 interface Tally {
   labels: { stream: string; priority: string };
   /** Not yet added to the counter, whose labels cost too much to look up for each job. */
   done: number;
-  waited?: Series;
-  ran?: Series;
+  waited: Series;
+  ran: Series;
 }
 
 /** Counts the events of tier streams. Anyone may publish one, so only known values become labels. */
@@ -33,19 +39,24 @@ export class JobOutcomes {
   counterFor(stream: string): (event: Partial<JobEvent>) => void {
     const tallies = this.tallies.getOrInsertComputed(
       stream,
-      () => new Map<string, Tally>(PRIORITIES.map((priority) => [priority, { labels: { stream, priority }, done: 0 }])),
+      () => new Map<string, Tally>(PRIORITIES.map((priority) => [priority, this.startAtZero({ stream, priority })])),
     );
     return ({ outcome = 'lost', priority = 'normal', waitedMs, ranMs }) => {
       const tally = tallies.get(priority);
       if (!tally || !OUTCOMES.has(outcome)) return;
       if (outcome === 'done') tally.done++;
       else this.outcomes.inc({ ...tally.labels, outcome });
-      if (isLength(waitedMs)) (tally.waited ??= this.waited.addSeries(tally.labels)).observe(waitedMs / 1000);
-      if (isLength(ranMs)) (tally.ran ??= this.ran.addSeries(tally.labels)).observe(ranMs / 1000);
+      if (isLength(waitedMs)) tally.waited.observe(waitedMs / 1000);
+      if (isLength(ranMs)) tally.ran.observe(ranMs / 1000);
     };
   }
 
-  /** This also starts each series at zero, which lets `rate` see its first job. */
+  /** `increase` misses a series' first job unless it has seen a zero. */
+  private startAtZero(labels: Tally['labels']): Tally {
+    for (const outcome of OUTCOMES) this.outcomes.inc({ ...labels, outcome }, 0);
+    return { labels, done: 0, waited: this.waited.addSeries(labels), ran: this.ran.addSeries(labels) };
+  }
+
   private addDone(): void {
     for (const tallies of this.tallies.values()) {
       for (const tally of tallies.values()) {

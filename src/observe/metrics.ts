@@ -35,7 +35,8 @@ export class Metrics {
   private followedHash = '';
   readonly contentType = this.registry.contentType;
 
-  constructor() {
+  constructor(farm: string) {
+    this.registry.setDefaultLabels({ farm });
     // The default 10 ms event-loop probe would be most of an idle router's work.
     collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 500 });
     for (const reason of REASONS) this.deadLettered.inc({ reason }, 0);
@@ -54,6 +55,7 @@ export class Metrics {
     this.reloadFailed.set(Number(self.problem !== undefined));
     if (revision.hash === this.followedHash) return;
     this.followedHash = revision.hash;
+    for (const stream of Object.keys(rules.farm.streams)) this.outcomes.counterFor(stream);
     // A series that starts at zero lets `rate` see its first job.
     for (const route of rules.farm.routes)
       if ('to' in route) this.routedJobs.inc({ stream: route.to, route: route.name }, 0);

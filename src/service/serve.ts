@@ -24,6 +24,8 @@ export interface ServeOptions {
   cacheDirectory: string;
   log: Log;
   signal: AbortSignal;
+  /** Called before an edit of the file is offered to the broker. */
+  beforeEdit?(farm: Farm): Promise<void> | undefined;
   /** Called once, when it can first route. */
   onReady(httpUrl: string, server: string): void;
 }
@@ -41,16 +43,15 @@ async function awaitBroker({ broker, routes, signal, log }: ServeOptions): Promi
   return undefined;
 }
 
-async function followEdits(
-  watcher: RoutesWatcher,
-  { rules }: Router,
-  { routes, signal, log }: ServeOptions,
-): Promise<void> {
+async function followEdits(watcher: RoutesWatcher, { rules }: Router, options: ServeOptions): Promise<void> {
+  const { routes, signal, log } = options;
   for await (const edit of watcher.edits(signal)) {
     try {
       if (typeof edit === 'string') throw new FarmError(edit);
       const checked = checkRoutes(edit, routes.file);
-      rules.edited({ bytes: edit, farm: farmOf(checked, routes.farm.namespace) });
+      const farm = farmOf(checked, routes.farm.namespace);
+      await options.beforeEdit?.(farm);
+      rules.edited({ bytes: edit, farm });
       for (const problem of checked.problems) log.warn({}, formatProblem(problem));
     } catch (error) {
       rules.refused(messageOf(error));
@@ -63,7 +64,7 @@ export async function serve(given: ServeOptions): Promise<void> {
   const ended = new AbortController();
   const options = { ...given, signal: AbortSignal.any([given.signal, ended.signal]) };
   const { routes, signal, log } = options;
-  const metrics = new Metrics();
+  const metrics = new Metrics(routes.farm.namespace);
   const watcher = new RoutesWatcher(routes.file, routes.bytes);
   const reload = (): void => watcher.reload();
   let router: Router | undefined;

@@ -1,28 +1,14 @@
-import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, globSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { parseEnv } from 'node:util';
-import { expect, onTestFinished, test } from 'vitest';
-import { parseAllDocuments } from 'yaml';
+import { expect, test } from 'vitest';
 import { ACCOUNTS, makeCertificates, passwordOf, PASSWORDS, USERS } from '../support/access.ts';
 import { RouterProcess } from '../support/farm.ts';
-import { scratchDirectory } from '../support/fixture.ts';
+import { owned, scratchDirectory } from '../support/fixture.ts';
 import { CLI, cli, freePort, Process, run } from '../support/process.ts';
 import { tool } from '../support/tools.ts';
 
-const [compose, kustomize, systemd, promtool, amtool] = [
-  'docker-compose',
-  'kustomize',
-  'systemd-analyze',
-  'promtool',
-  'amtool',
-].map(tool);
-
-function owned<P extends Process>(process: P) {
-  onTestFinished(async () => {
-    await process.stop();
-  });
-  return process;
-}
+const [compose, systemd, promtool, amtool] = ['docker-compose', 'systemd-analyze', 'promtool', 'amtool'].map(tool);
 
 function copyOfDeploy() {
   const root = scratchDirectory();
@@ -85,28 +71,26 @@ test.skipIf(!promtool || !amtool)("Prometheus and Alertmanager accept Compose's 
   expect((await run(amtool, ['check-config', 'alertmanager.yaml'], { cwd })).code).toBe(0);
 });
 
-test.skipIf(!kustomize)('Kustomize builds the manifests, and KEDA names their pool', async () => {
-  const objects = parseAllDocuments((await run(kustomize, ['build', 'deploy'])).stdout).map((document) =>
-    document.toJS(),
+test.skipIf(!systemd)('systemd accepts the units, and a worker may still load a GPU driver', async () => {
+  const units = globSync('deploy/systemd/*.service').map((file) => resolve(file));
+  expect(units).toHaveLength(3);
+  expect(await run(systemd, ['verify', '--man=no', ...units])).toMatchObject({ code: 0, output: '' });
+  const settings = (
+    await run(systemd, ['security', '--offline=true', '--json=short', resolve('deploy/systemd/render-worker@.service')])
+  ).json;
+  const inTheWay =
+    /^(NoNewPrivileges|Private(Tmp|Devices)|ProtectKernelModules|SystemCallFilter|MemoryDeny|Restrict|LockPersonality)/;
+  expect(settings.filter(({ name }) => inTheWay.test(name)).map(({ set }) => set)).toEqual(
+    expect.not.arrayContaining([true]),
   );
-  const names = objects.map(({ kind, metadata }) => `${kind} ${metadata.name}`);
-  expect(names).toEqual(
-    expect.arrayContaining([
-      'ConfigMap render-routes',
-      'PodDisruptionBudget render-router',
-      'PrometheusRule render-router',
-      'ServiceMonitor render-router',
-    ]),
-  );
-  const print = parseAllDocuments(readFileSync('deploy/generated/keda/keda.yaml', 'utf8'))[1].toJS();
-  expect(names).toContain(`Deployment ${print.spec.scaleTargetRef.name}`);
-});
 
-test.skipIf(!systemd)('systemd accepts the unit', async () => {
-  expect(await run(systemd, ['verify', '--man=no', resolve('deploy/systemd/render-worker@.service')])).toMatchObject({
-    code: 0,
-    output: '',
-  });
+  const root = scratchDirectory();
+  mkdirSync(join(root, 'etc'));
+  await run('systemd-sysusers', ['--root', root, resolve('deploy/systemd/render-router.sysusers')]);
+  for (const unit of units)
+    expect(readFileSync(join(root, 'etc/passwd'), 'utf8')).toContain(
+      `${/^User=(.*)/m.exec(readFileSync(unit, 'utf8'))![1]}:x:`,
+    );
 });
 
 test('the three-node configuration runs a secured farm, which outlives a node', async () => {

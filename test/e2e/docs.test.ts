@@ -4,25 +4,10 @@ import { expect, test } from 'vitest';
 import { saveScene } from '../support/blender.ts';
 import { DEAD, SHIPPED_ROUTES, type TestFarm } from '../support/farm.ts';
 import { runningFarm } from '../support/fixture.ts';
+import { blocks, PAGES } from '../support/pages.ts';
 import { CLI, Process, run } from '../support/process.ts';
 import { check } from '../support/rules.ts';
 import { tool } from '../support/tools.ts';
-
-const PAGES = [
-  'README.md',
-  ...readdirSync('docs')
-    .filter((file) => file.endsWith('.md'))
-    .map((file) => `docs/${file}`),
-];
-
-/** The code blocks whose opening fence has this label. */
-const blocks = (label: string) =>
-  PAGES.flatMap((page) =>
-    [...readFileSync(page, 'utf8').matchAll(new RegExp(`^\`\`\`${label}\\n([^]*?)^\`\`\``, 'gm'))].map(([, code]) => [
-      page,
-      code,
-    ]),
-  );
 
 /** The farm's folder as a project that has the package installed. */
 function asProject(farm: TestFarm, http = '') {

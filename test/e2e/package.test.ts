@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, globSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { RouterProcess } from '../support/farm.ts';
@@ -79,6 +79,17 @@ test.each(Object.keys(SOURCES))(
     await succeeding(project, bin, 'init');
     const { router, server } = await serving(project, bin, 'serve', '--embedded', ...EMBEDDED);
     expect((await router.get('/page.js')).status).toBe(200);
+
+    const installed = join(project, 'node_modules/render-router');
+    await succeeding(project, join(installed, 'deploy/compose/prepare'));
+    const copied = [...readFileSync(join(installed, 'Dockerfile'), 'utf8').matchAll(/^COPY ([^-].*) \S+$/gm)].flatMap(
+      ([, paths]) => paths.split(' '),
+    );
+    expect(
+      [...copied, 'deploy/compose/config/routes.yaml'].filter(
+        (path) => globSync(path, { cwd: installed }).length === 0,
+      ),
+    ).toEqual([]);
 
     writeFileSync(join(project, 'main.ts'), PROGRAM);
     const typesOfNode = ['--types', 'node', '--typeRoots', resolve('node_modules/@types')];

@@ -65,6 +65,7 @@ export class RouterProcess extends Process {
   /** The value of one series, named as `/metrics` writes it but without the prefix. */
   async metric(series: string) {
     const line = (await this.get('/metrics')).text
+      .replaceAll(/\{farm="\w+"\}|,farm="\w+"|farm="\w+",/g, '')
       .split('\n')
       .find((text) => text.startsWith(`render_router_${series} `));
     return line === undefined ? undefined : Number(line.split(' ').at(-1));

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { type FarmOptions, TestFarm } from './farm.ts';
+import type { Process } from './process.ts';
 
 /** A farm of the test's own, with no router yet. */
 export function openFarm(options?: FarmOptions) {
@@ -14,6 +15,12 @@ export function openFarm(options?: FarmOptions) {
 export async function runningFarm(options?: FarmOptions) {
   const farm = await openFarm(options);
   return { farm, router: await farm.startRouter() };
+}
+
+/** Ends the process with the test. */
+export function owned<P extends Process>(process: P, signal?: NodeJS.Signals) {
+  onTestFinished(async () => void (await process.stop(signal)));
+  return process;
 }
 
 export function scratchDirectory() {

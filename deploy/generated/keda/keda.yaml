@@ -1,4 +1,4 @@
-# Written by `render-router generate keda`. Set serverAddress, maxReplicaCount, and threshold: the slots of one pod.
+# Written by `render-router generate keda`.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
@@ -12,8 +12,8 @@ spec:
   triggers:
     - type: prometheus
       metadata:
-        serverAddress: http://prometheus-operated:9090
-        query: sum(max without (instance, pod) (render_router_stream_waiting_jobs{stream="render-thumbnails"})) + sum(max without (instance, pod) (render_router_stream_running_jobs{stream="render-thumbnails"})) + sum(max without (instance, pod) (render_router_stream_retrying_jobs{stream="render-thumbnails"}))
+        serverAddress: http://prometheus-operated.monitoring.svc:9090
+        query: (sum by () (max by (stream, priority) (render_router_stream_waiting_jobs{farm="render", stream="render-thumbnails"})) + sum by () (max by (stream, priority) (render_router_stream_retrying_jobs{farm="render", stream="render-thumbnails"}))) * (1 - max by () (render_router_stream_paused{farm="render", stream="render-thumbnails"})) + sum by () (max by (stream) (render_router_stream_running_jobs{farm="render", stream="render-thumbnails"}))
         threshold: "1"
         ignoreNullValues: "false"
 ---
@@ -30,8 +30,8 @@ spec:
   triggers:
     - type: prometheus
       metadata:
-        serverAddress: http://prometheus-operated:9090
-        query: sum(max without (instance, pod) (render_router_stream_waiting_jobs{stream="render-print"})) + sum(max without (instance, pod) (render_router_stream_running_jobs{stream="render-print"})) + sum(max without (instance, pod) (render_router_stream_retrying_jobs{stream="render-print"}))
+        serverAddress: http://prometheus-operated.monitoring.svc:9090
+        query: (sum by () (max by (stream, priority) (render_router_stream_waiting_jobs{farm="render", stream="render-print"})) + sum by () (max by (stream, priority) (render_router_stream_retrying_jobs{farm="render", stream="render-print"}))) * (1 - max by () (render_router_stream_paused{farm="render", stream="render-print"})) + sum by () (max by (stream) (render_router_stream_running_jobs{farm="render", stream="render-print"}))
         threshold: "1"
         ignoreNullValues: "false"
 ---
@@ -48,7 +48,7 @@ spec:
   triggers:
     - type: prometheus
       metadata:
-        serverAddress: http://prometheus-operated:9090
-        query: sum(max without (instance, pod) (render_router_stream_waiting_jobs{stream="render-gpu-xl"})) + sum(max without (instance, pod) (render_router_stream_running_jobs{stream="render-gpu-xl"})) + sum(max without (instance, pod) (render_router_stream_retrying_jobs{stream="render-gpu-xl"}))
+        serverAddress: http://prometheus-operated.monitoring.svc:9090
+        query: (sum by () (max by (stream, priority) (render_router_stream_waiting_jobs{farm="render", stream="render-gpu-xl"})) + sum by () (max by (stream, priority) (render_router_stream_retrying_jobs{farm="render", stream="render-gpu-xl"}))) * (1 - max by () (render_router_stream_paused{farm="render", stream="render-gpu-xl"})) + sum by () (max by (stream) (render_router_stream_running_jobs{farm="render", stream="render-gpu-xl"}))
         threshold: "1"
         ignoreNullValues: "false"
