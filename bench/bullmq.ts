@@ -13,44 +13,67 @@ const PRIORITIES = ['high', 'normal', 'low'];
 const jobsOf = (count: number) =>
   Array.from({ length: count }, (_, frame) => ({ tier: 'cpu', frame, priority: PRIORITIES[frame % 3] }));
 
-/** Times from the first job to the last, and checks that each ran once. */
+/** Times from the first job until the last is stored as done, and checks that each ran once. */
 export async function workRate(
   count: number,
   start: (handle: (frame: number) => void) => Promise<{ close(): Promise<void> }>,
 ) {
   const runs = new Uint8Array(count);
   let [done, first] = [0, 0];
-  let finish: (at: number) => void;
-  const last = new Promise<number>((resolve) => (finish = resolve));
+  let finish: () => void;
+  const last = new Promise<void>((resolve) => (finish = resolve));
   const worker = await start((frame) => {
     first ||= performance.now();
     runs[frame]++;
-    if (++done === count) finish(performance.now());
+    if (++done === count) finish();
   });
-  const millis = (await last) - first;
+  await last;
+  // Closing waits until every end is stored.
   await worker.close();
+  const millis = performance.now() - first;
   if (runs.some((times) => times !== 1)) throw new Error('Not every job ran once');
   return (count / millis) * 1000;
 }
 
-function ourQueue(count: number, concurrency: number) {
+/** Several workers as one. */
+async function pool(size: number, start: () => Promise<{ close(): Promise<void> }>) {
+  const workers = await Promise.all(Array.from({ length: size }, start));
+  return { close: async () => void (await Promise.all(workers.map((worker) => worker.close()))) };
+}
+
+function ourQueue(count: number, concurrency: number, workers: number) {
   return withFarm({}, async (farm) => {
     const added = await submitRates(farm, jobsOf(count));
     const worked = await workRate(count, (handle) =>
-      library.createWorker({
-        server: farm.url,
-        stream: 'render-thumbnails',
-        concurrency,
-        handler: async (job) => handle(job.json<any>().frame),
-      }),
+      pool(workers, () =>
+        library.createWorker({
+          server: farm.url,
+          stream: 'render-thumbnails',
+          concurrency,
+          handler: async (job) => handle(job.json<any>().frame),
+        }),
+      ),
     );
     return { ...added, worked };
   });
 }
 
-async function bullQueue(count: number, concurrency: number, callsInFlight = 1) {
+async function bullQueue(count: number, concurrency: number, workers: number) {
   const [dir, port] = [mkdtempSync(join(tmpdir(), 'redis-')), await freePort()];
-  const args = ['--bind', '127.0.0.1', '--port', String(port), '--dir', dir, '--appendonly', 'yes', '--save', ''];
+  const args = [
+    '--bind',
+    '127.0.0.1',
+    '--port',
+    String(port),
+    '--dir',
+    dir,
+    '--appendonly',
+    'yes',
+    '--appendfsync',
+    'always',
+    '--save',
+    '',
+  ];
   const redis = new Process(join(condaPrograms('redis-server'), 'redis-server'), args);
   try {
     await redis.printed(/Ready to accept/);
@@ -63,19 +86,17 @@ async function bullQueue(count: number, concurrency: number, callsInFlight = 1) 
       opts: { priority: 1 + (data.frame % 3), removeOnComplete: true },
     }));
     const add = async (end: number) => {
-      let next = 0;
-      const lane = async () => {
-        while (next < end) await queue.addBulk(jobs.slice(next, (next += 1000)));
-      };
-      await Promise.all(Array.from({ length: callsInFlight }, lane));
+      for (let next = 0; next < end; next += 1000) await queue.addBulk(jobs.slice(next, next + 1000));
     };
-    await add(WARM_UP_JOBS);
+    await add(Math.min(count, WARM_UP_JOBS));
     await queue.drain();
     const seconds = await secondsFor(() => add(count));
     await queue.close();
-    const worked = await workRate(
-      count,
-      async (handle) => new Worker('jobs', async ({ data }) => handle(data.frame), { connection, concurrency }),
+    const worked = await workRate(count, (handle) =>
+      pool(
+        workers,
+        async () => new Worker('jobs', async ({ data }) => handle(data.frame), { connection, concurrency }),
+      ),
     );
     return { confirmed: count / seconds, routed: count / seconds, worked };
   } finally {
@@ -85,26 +106,26 @@ async function bullQueue(count: number, concurrency: number, callsInFlight = 1) 
 }
 
 export async function working() {
-  for (const [count, concurrency] of [
-    [100_000, 32],
-    [30_000, 1],
+  for (const [count, concurrency, workers] of [
+    [50_000, 32, 1],
+    [10_000, 32, 2],
+    [3000, 1, 1],
   ]) {
     const runs = await inTurn({
-      'render-router': () => ourQueue(count, concurrency),
-      BullMQ: () => bullQueue(count, concurrency),
-      ...(concurrency > 1 && {
-        'BullMQ, filled by two addBulk calls at a time': () => bullQueue(count, concurrency, 2),
-      }),
+      'render-router': () => ourQueue(count, concurrency, workers),
+      BullMQ: () => bullQueue(count, concurrency, workers),
     });
     const rates = (key: 'confirmed' | 'routed' | 'worked') =>
       Object.fromEntries(Object.entries(runs).map(([name, rounds]) => [name, rounds.map((round) => round[key])]));
-    if (concurrency > 1) {
+    if (count > WARM_UP_JOBS) {
       console.log(`\nAdding ${count} jobs in bulk, until all are confirmed`);
       printRates(rates('confirmed'));
       console.log('\nThe same, until a worker could take the last');
       printRates(rates('routed'));
     }
-    console.log(`\nWorking ${count} no-op jobs of three priorities at concurrency ${concurrency}`);
+    console.log(
+      `\nWorking ${count} no-op jobs of three priorities on ${workers} worker(s) at concurrency ${concurrency}`,
+    );
     printRates(rates('worked'));
   }
 }

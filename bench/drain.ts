@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { DEAD, type FarmOptions, type TestFarm, TIER_STREAMS } from '../test/support/farm.ts';
 import { jobOf } from './jobs.ts';
 import { cpuSeconds, inTurn, median, memoryMb, pairedRatio, whole } from './measure.ts';
-import { type Side, withFarm } from './sides.ts';
+import { fill, type Side, withFarm } from './sides.ts';
 
 export interface Load extends FarmOptions {
   jobs: number;
@@ -33,7 +33,7 @@ export async function rateOf(farm: TestFarm, streams: string[], jobs: number) {
 export function drain(side: Side, load: Load) {
   const { jobs, job = jobOf, streams = [...TIER_STREAMS, DEAD] } = load;
   return withFarm(load, async (farm) => {
-    await farm.publishMany(jobs, job);
+    await (load.config?.includes('always') === false ? farm.publishMany(jobs, job) : fill(farm, jobs, job));
     const brokerCpu = () => farm.servers.reduce((sum, { process }) => sum + cpuSeconds(process), 0);
     const brokerBefore = brokerCpu();
     const router = await side(farm);

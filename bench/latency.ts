@@ -5,9 +5,9 @@ import { jobOf } from './jobs.ts';
 import { inTurn, median, pairedRatio, quantile } from './measure.ts';
 import { baseline, ours, type Side, withFarm } from './sides.ts';
 
-const JOBS = 20_000;
-/** Jobs by number, one each millisecond. In its first seconds, Node is still compiling the router. */
-const SPANS = { 'seconds 2 to 6': [2000, 6000], 'seconds 10 to 20': [10_000, JOBS] };
+const [JOBS, APART_MS] = [1500, 10];
+/** In its first seconds, Node is still compiling the router. */
+const SPANS = { 'seconds 5 to 15': [500, JOBS] };
 
 const millisOf = (timestamp: string) =>
   Date.parse(`${timestamp.slice(0, 19)}Z`) + Number(`0${timestamp.slice(19, -1)}`) * 1000;
@@ -18,7 +18,7 @@ function delays(side: Side) {
     await side(farm);
     const sentAt: number[] = [];
     for (const start = performance.now(); sentAt.length < JOBS; await sleep(1)) {
-      while (sentAt.length < Math.min(JOBS, performance.now() - start)) {
+      while (sentAt.length < Math.min(JOBS, (performance.now() - start) / APART_MS)) {
         farm.nc.publish('render.incoming', jobOf(sentAt.length));
         sentAt.push(performance.timeOrigin + performance.now());
       }
@@ -37,7 +37,7 @@ function delays(side: Side) {
 }
 
 export async function latency() {
-  console.log('\nDelay from publish to tier stream, at 1,000 jobs/s');
+  console.log('\nDelay from publish to tier stream, at 100 jobs/s');
   const runs = await inTurn({ ours: () => delays(ours), go: () => delays(baseline('pool')) });
   for (const [span, [from, to]] of Object.entries(SPANS)) {
     for (const share of [0.5, 0.99]) {

@@ -14,7 +14,7 @@ import {
   succeeds,
   whole,
 } from './measure.ts';
-import { withFarm } from './sides.ts';
+import { fill, withFarm } from './sides.ts';
 
 async function printTime(name: string, task: () => unknown) {
   console.log(`  ${name}: ${whole((await medianSeconds(ROUNDS, task)) * 1000)} ms`);
@@ -24,7 +24,7 @@ export function deepFarm() {
   console.log('\nWith 1,000,000 jobs waiting and 100,000 dead letters');
   return withFarm({}, async (farm) => {
     const router = await farm.startRouter();
-    await farm.publishMany(1_100_000, (index) => jobOf(index, 500, 11));
+    await fill(farm, 1_100_000, (index) => jobOf(index, 500, 11));
     await farm.routed();
     await router.get('/healthz');
     for (const path of ['/metrics', '/api/status', '/']) await printTime(path, () => router.get(path));

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { SYNCED } from '../test/support/farm.ts';
 import { freePort } from '../test/support/process.ts';
 import { library } from './library.ts';
 import { median, secondsFor } from './measure.ts';
@@ -11,7 +12,7 @@ export async function idlePools() {
   console.log('\nMessages a job, into and out of the broker, with idle workers');
   for (const size of [10, 100, 1000]) {
     const port = await freePort();
-    await withFarm({ config: `http: "127.0.0.1:${port}"` }, async (farm) => {
+    await withFarm({ config: `${SYNCED}\nhttp: "127.0.0.1:${port}"` }, async (farm) => {
       await farm.startRouter();
       let started = () => {};
       const options = { server: farm.url, stream: 'render-thumbnails', handler: () => started() };

@@ -2,7 +2,7 @@ import { TIER_STREAMS } from '../test/support/farm.ts';
 import { compareDrains, drain } from './drain.ts';
 import { jobOf } from './jobs.ts';
 import { medianSeconds, ROUNDS, succeeds } from './measure.ts';
-import { ours, withFarm } from './sides.ts';
+import { fill, ours, withFarm } from './sides.ts';
 
 const range = (count: number) => Array.from({ length: count }, (_, index) => index);
 
@@ -23,7 +23,7 @@ const thousandRoutes = (field: string) =>
 const overTiers = (index: number) => jobOf(index).replace(/"tier":"[^"]+"/, `"tier":"t${index % 100}"`);
 
 export async function rules() {
-  const jobs = 200_000;
+  const jobs = 100_000;
   const threeRoutes = ['cpu', 'gpu', 'gpu-xl'].map(
     (tier, index) => `  - { name: ${tier}, tier: ${tier}, to: ${TIER_STREAMS[index]} }`,
   );
@@ -38,7 +38,7 @@ export async function rules() {
     '100 streams monitored': three([...TIER_STREAMS, ...range(97).map((index) => `idle-${index}`)]),
   });
   await withFarm({ routes: thousandRoutes('vram_gb') }, async (farm) => {
-    await farm.publishMany(100_000, overTiers);
+    await fill(farm, 100_000, overTiers);
     const edited = farm.writeRoutes(thousandRoutes('frame'), farm.path('edited.yaml'));
     for (const command of ['check', 'diff']) {
       const seconds = await medianSeconds(ROUNDS, () => succeeds(farm.cli([command, '--routes', edited])));

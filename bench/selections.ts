@@ -4,7 +4,7 @@ import { workRate } from './bullmq.ts';
 import { jobOf } from './jobs.ts';
 import { library, printRates } from './library.ts';
 import { inTurn, medianSeconds, memoryMb, ROUNDS, secondsFor, succeeds, whole } from './measure.ts';
-import { withFarm } from './sides.ts';
+import { fill, withFarm } from './sides.ts';
 
 const SHOT = 10_000;
 const millis = (seconds: number) => `${(seconds * 1000).toFixed(seconds < 0.1 ? 1 : 0)} ms`;
@@ -62,7 +62,7 @@ export async function selections() {
     console.log(`\nWith ${whole(jobs)} open jobs`);
     await withFarm({}, async (farm) => {
       const first = await farm.startRouter();
-      await farm.publishMany(jobs, frameOf(jobs));
+      await fill(farm, jobs, frameOf(jobs));
       await farm.routed(600_000);
       await first.stop('SIGTERM');
 
@@ -89,7 +89,7 @@ export async function fairTurns() {
       },
       async (farm) => {
         await farm.startRouter();
-        await farm.publishMany(jobs, (frame) => JSON.stringify({ tier: 'cpu', frame, user: `artist-${frame % 1000}` }));
+        await fill(farm, jobs, (frame) => JSON.stringify({ tier: 'cpu', frame, user: `artist-${frame % 1000}` }));
         await farm.routed();
         return workRate(jobs, (handle) =>
           library.createWorker({

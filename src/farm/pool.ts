@@ -52,4 +52,6 @@ export interface PoolState {
   paused: boolean;
   /** Whether a job that was sent again after its end is open anywhere in the farm. */
   hasRepeats?: boolean;
+  /** Whether the broker syncs for each message. */
+  syncsEach?: boolean;
 }

@@ -87,6 +87,7 @@ function consumer(name: string, managed: Partial<ConsumerConfig>): ConsumerSpec 
 const holdsJobs = (farm: Farm): Partial<StreamConfig> => ({
   duplicate_window: nanos(farm.duplicateWindowMs),
   allow_batched: true,
+  allow_atomic: true,
 });
 
 export function tierStreamSpec(names: Names, farm: Farm, name: string, settings: StreamSettings): StreamSpec {

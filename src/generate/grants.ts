@@ -29,7 +29,10 @@ function router(names: Names, tiers: string[]): Grant {
       '$JS.API.STREAM.NAMES',
       ...api([...READ, 'STREAM.CREATE.%', 'STREAM.UPDATE.%'], all),
       ...api(READ, [names.ledger]),
-      ...api(['STREAM.PURGE.%'], [names.incoming, names.deadLetters, names.overflow, names.events, names.acks]),
+      ...api(
+        ['STREAM.PURGE.%'],
+        [names.incoming, names.deadLetters, names.overflow, names.events, names.acks, ...tiers],
+      ),
       ...api(['STREAM.MSG.DELETE.%'], [...names.systemStreams, ...tiers]),
       ...api(
         ['CONSUMER.CREATE.%.>', 'CONSUMER.INFO.%.*', 'CONSUMER.MSG.NEXT.%.*'],
@@ -88,7 +91,7 @@ function operator(names: Names, tiers: string[]): Grant {
       ...api(['CONSUMER.INFO.%.*'], [names.notices, ...tiers]),
       ...api(['CONSUMER.PAUSE.%.*'], tiers),
       ...api(['STREAM.MSG.DELETE.%'], [names.incoming, names.deadLetters, ...tiers]),
-      ...api(['STREAM.PURGE.%'], [names.deadLetters, names.overflow]),
+      ...api(['STREAM.PURGE.%'], [names.deadLetters, names.overflow, ...tiers]),
     ],
     subscribe: [names.workers('*'), names.orderResult('*'), names.event('*', '*')],
   };
@@ -112,7 +115,7 @@ function pool(names: Names, stream: string): Grant {
   const source = names.tierStream(stream);
   return {
     publish: [
-      ...api(['CONSUMER.MSG.NEXT.%.*', 'CONSUMER.INFO.%.*', GET, 'DIRECT.GET.%'], [source]),
+      ...api(['CONSUMER.MSG.NEXT.%.*', 'CONSUMER.INFO.%.*', GET, 'DIRECT.GET.%', 'STREAM.PURGE.%'], [source]),
       ...acks(source),
       ...api([GET], [`KV_${names.stateBucket}`]),
       `$JS.API.DIRECT.GET.KV_${names.runsBucket}.$KV.${names.runsBucket}.${stream}.*`,

@@ -1,7 +1,8 @@
 import { type Msg, nuid, type Subscription } from '@nats-io/transport-node';
 import type { Addressed } from '../job/message.ts';
+import { atomicCount, sendAtomically } from './atomic.ts';
 import type { Connection } from './connection.ts';
-import { API_ERROR, TRANSIENT_ERRORS } from './errors.ts';
+import { API_ERROR, explained, TRANSIENT_ERRORS } from './errors.ts';
 import { publishBytes } from './wire.ts';
 
 /** The broker reports progress this often, so that a slow disk can be told from a lost batch. */
@@ -31,6 +32,8 @@ interface Open {
  * refusal ends the batch, and one answer confirms them all.
  */
 export class BatchPublisher {
+  /** Whether the broker syncs for each message. Long runs then go as atomic batches. */
+  syncsEach = true;
   private readonly inbox: string;
   private readonly subscription: Subscription;
   private readonly open = new Map<string, Open>();
@@ -55,8 +58,24 @@ export class BatchPublisher {
    * but a single duplicate gives its first copy's. After a failure, any of them may be stored.
    */
   async publish(messages: readonly Addressed[]): Promise<number> {
+    const count = this.syncsEach ? atomicCount(messages, this.broker.maxPayload) : 0;
+    if (count === 0) return this.ingest(messages);
+    const [id, first] = [this.nextId(), messages.slice(0, count)];
+    sendAtomically(this.broker, first, ({ subject }) => subject, `${this.inbox}.${id}.atomic`);
+    // One duplicate has it refused whole. Without it, the broker says how far it will go.
+    const last = await this.confirmation(id, count).catch((error: unknown) =>
+      error instanceof WriteRefused ? this.ingest(first) : Promise.reject(explained(error)),
+    );
+    return count < messages.length ? Math.max(last, await this.publish(messages.slice(count))) : last;
+  }
+
+  private nextId(): string {
     if (!this.broker.connected) throw new Error('the connection to the broker is down');
-    const id = this.idPrefix + (this.batches++).toString(36);
+    return this.idPrefix + (this.batches++).toString(36);
+  }
+
+  private ingest(messages: readonly Addressed[]): Promise<number> {
+    const id = this.nextId();
     const size = messages.length;
     // `join` gives one flat string, where a template would give a tree to be walked for each message.
     const prefix = [this.inbox, id, ACK_EVERY, 'fail.'].join('.');

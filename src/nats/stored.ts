@@ -3,6 +3,7 @@ import pMap from 'p-map';
 import { UnreachableError } from '../job/errors.ts';
 import { headerValue } from '../job/headers.ts';
 import type { JobBytes, StoredMessage } from '../job/message.ts';
+import { noteGarbage } from '../system/garbage.ts';
 import type { Connection } from './connection.ts';
 import { API_ERROR, ifPresent, isApiError } from './errors.ts';
 import { bytesOf, statusOf } from './wire.ts';
@@ -150,6 +151,7 @@ export async function readPage(
   most: number,
 ): Promise<StoredMessage[]> {
   const page = await directPage(broker, stream, seq, subject, most);
+  noteGarbage(page.reduce((bytes, { body }) => bytes + 2048 + body.length * 3, 0));
   const first = page.length > 0 ? undefined : await getMessage(broker, stream, { seq, next_by_subj: subject });
   return first ? [first] : page;
 }

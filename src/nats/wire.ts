@@ -19,7 +19,7 @@ class EncodedHeaders extends MsgHdrsImpl {
 // `publish` encodes at once, so one object serves every message.
 const encoded = new EncodedHeaders();
 
-export function publishBytes(nc: NatsConnection, subject: string, message: JobBytes, reply: string): void {
+export function publishBytes(nc: NatsConnection, subject: string, message: JobBytes, reply?: string): void {
   encoded.block = message.header;
   nc.publish(subject, message.body, { reply, headers: message.header === '' ? undefined : encoded });
 }
@@ -73,9 +73,13 @@ export function deliveryOf(message: Msg, reply: string): Delivery {
   };
 }
 
-/** How often the broker has handed out this message, this time included. */
-export function deliveriesOf({ reply }: Pick<Delivery, 'reply'>): number {
+function numberFromEnd(reply: string, tokens: number): number {
   let end = reply.length;
-  for (let token = 0; token < 4; token++) end = tokenStart(reply, end) - 1;
+  for (let token = 0; token < tokens; token++) end = tokenStart(reply, end) - 1;
   return digitsAt(reply, tokenStart(reply, end), end);
 }
+
+/** How often the broker has handed out this message, this time included. */
+export const deliveriesOf = ({ reply }: Pick<Delivery, 'reply'>): number => numberFromEnd(reply, 4);
+
+export const consumerSeqOf = ({ reply }: Pick<Delivery, 'reply'>): number => numberFromEnd(reply, 2);

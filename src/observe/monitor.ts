@@ -29,6 +29,7 @@ export interface MonitorParts {
   checkpoint(): Checkpoint | undefined;
   refusals(): Map<string, string>;
   drift(): Map<string, string>;
+  syncsEach(): boolean;
   /** Why the records of routing cannot be stored, once that has lasted. */
   unrecorded(): string | undefined;
   storage: StorageLimits;
@@ -160,7 +161,7 @@ export class Monitor {
         streamFigures(broker, stream, (queues) => records.index.call('tallies', queues), this.workers.members()),
         records.index.call('hasRepeats'),
       ]);
-      return { workers, slots, waiting: waiting + retrying, paused, hasRepeats };
+      return { workers, slots, waiting: waiting + retrying, paused, hasRepeats, syncsEach: this.parts.syncsEach() };
     };
     return this.pools.getOrInsertComputed(stream, () => coalesced(read))();
   }

@@ -5,7 +5,8 @@ import type { Place } from '../job/lifecycle.ts';
 import { ticketOf } from '../job/message.ts';
 import { isOpen, isQueued, type JobRecord } from '../job/record.ts';
 import { explained, isStorageFull } from '../nats/errors.ts';
-import { deleteMessage, getMessage } from '../nats/stored.ts';
+import { removeMessages } from '../nats/remove.ts';
+import { deleteMessage, getMessage, getMessages } from '../nats/stored.ts';
 import { Claims, refOf, released } from './claims.ts';
 import type { EventLog } from './event-log.ts';
 
@@ -30,27 +31,45 @@ export interface CancelParts {
   withGateLocked: (stream: string, task: (consumers: PoolConsumer[]) => Promise<void>) => Promise<void>;
 }
 
+/** While the gate is locked, whether no worker has the job or can get it. */
+function isUntouched({ parked, seq, state, priority }: JobRecord & Place, consumers: PoolConsumer[]): boolean {
+  const handedOut = consumers.find((consumer) => consumer.priority === priority)?.delivered.stream_seq ?? Infinity;
+  return parked !== undefined || (seq > handedOut && state === 'waiting');
+}
+
+/** Returns those that were still there. */
+async function removeUntouched(broker: Broker, stream: string, records: (JobRecord & Place)[]): Promise<JobRecord[]> {
+  const source = broker.names.tierStream(stream);
+  const found = await getMessages(
+    broker,
+    source,
+    records.map(({ seq }) => seq).toSorted((a, b) => a - b),
+  );
+  const there = records.flatMap((record) => {
+    const message = found.get(record.seq);
+    return message && ticketOf(message) === record.ticket ? { record, message } : [];
+  });
+  await removeMessages(
+    broker,
+    source,
+    there.map(({ message }) => message),
+  );
+  return there.map(({ record }) => record);
+}
+
 /** Undefined when it has ended meanwhile. */
-async function removeQueued(
-  broker: Broker,
-  record: JobRecord & Place,
-  consumers: PoolConsumer[],
-): Promise<Was | undefined> {
+async function removeHandedOut(broker: Broker, record: JobRecord & Place): Promise<Was | undefined> {
   const source = broker.names.tierStream(record.stream);
   const message = await getMessage(broker, source, { seq: record.seq });
   if (!message || ticketOf(message) !== record.ticket) return undefined;
   const job = refOf(record.stream, message);
-  const handedOut = consumers.find(({ priority }) => priority === job.priority)?.delivered.stream_seq ?? Infinity;
-  let was: Was = record.parked === 'held' ? 'held' : 'waiting';
-  if (!record.parked && (job.seq <= handedOut || record.state !== 'waiting')) {
-    // The closed claim stops a worker that has the job, whenever it next reaches the broker.
-    const { before, after } = await new Claims(broker).change(job, (claim) =>
-      claim?.state === 'done' || claim?.state === 'dead' ? undefined : released('cancelled', job, claim),
-    );
-    if (!after) return undefined;
-    // With no claim, it has just started or a plain client has it.
-    if (!before || before.state === 'running' || before.lapsed) was = 'running';
-  }
+  // The closed claim stops a worker that has the job, whenever it next reaches the broker.
+  const { before, after } = await new Claims(broker).change(job, (claim) =>
+    claim?.state === 'done' || claim?.state === 'dead' ? undefined : released('cancelled', job, claim),
+  );
+  if (!after) return undefined;
+  // With no claim, it has just started or a plain client has it.
+  const was = !before || before.state === 'running' || before.lapsed ? 'running' : 'waiting';
   return (await deleteMessage(broker, source, job.seq)) ? was : undefined;
 }
 
@@ -97,9 +116,12 @@ export async function cancelJobs(parts: CancelParts, ids: string[], tickets?: Se
       note(record, record.state === 'lost' ? 'lost' : 'unrouted');
     for (const [stream, own] of Map.groupBy(records.filter(isQueued), (record) => record.stream)) {
       await parts.withGateLocked(stream, async (consumers) => {
-        await pMap(own, async (record) => note(record, await removeQueued(broker, record, consumers)), {
-          concurrency: 64,
-        });
+        const { untouched = [], taken = [] } = Object.groupBy(own, (record) =>
+          isUntouched(record, consumers) ? 'untouched' : 'taken',
+        );
+        await pMap(taken, async (record) => note(record, await removeHandedOut(broker, record)), { concurrency: 64 });
+        for (const record of await removeUntouched(broker, stream, untouched))
+          note(record, record.parked === 'held' ? 'held' : 'waiting');
       });
     }
   } finally {

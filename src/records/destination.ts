@@ -3,6 +3,7 @@ import type { StreamTail } from '../farm/checkpoint.ts';
 import type { Outgoing } from '../farm/envelope.ts';
 import { ackSubject } from '../farm/topology.ts';
 import type { Addressed } from '../job/message.ts';
+import { ATOMIC } from '../nats/atomic.ts';
 import type { BatchPublisher } from '../nats/batch.ts';
 import type { StreamInfo } from '../nats/client.ts';
 import { leaderInfo } from '../nats/stored.ts';
@@ -13,7 +14,6 @@ import type { EventLog } from './event-log.ts';
 import { survey } from './survey.ts';
 import type { Unclaimed } from './unclaimed.ts';
 
-const MOST = { messages: 2048, bytes: 1024 * 1024 };
 /** A lane that waits longer than this for a move is held, so that it does not delay the others. */
 const TURN_WITHIN_MS = 3000;
 const EVENT_BYTES_A_FLUSH = 4 * 1024 * 1024;
@@ -24,7 +24,7 @@ export function weightOf({ header, body }: Addressed): number {
 
 function firstBatch(jobs: readonly Outgoing[], size: number): Outgoing[] {
   let bytes = 0;
-  const last = jobs.findIndex((job, index) => (bytes += weightOf(job)) >= MOST.bytes || index + 1 === size);
+  const last = jobs.findIndex((job, index) => (bytes += weightOf(job)) >= ATOMIC.bytes / 2 || index + 1 === size);
   return jobs.slice(0, last < 0 ? undefined : last + 1);
 }
 
@@ -179,7 +179,7 @@ export class Destination {
     events.addRouted(batch, last - batch.length + 1);
     if (!this.hasNameless && !isDuplicate) this.unclaimed = undefined;
     this.advance(Math.max(before, last));
-    this.batchSize = isDuplicate ? 1 : Math.min(this.batchSize * 2, MOST.messages);
+    this.batchSize = isDuplicate ? 1 : Math.min(this.batchSize * 4, ATOMIC.most);
     return batch;
   }
 

@@ -12,18 +12,20 @@ export interface IndexPlace {
 }
 
 export interface ToIndex {
+  id: number;
   method: keyof JobIndex;
   values: unknown[];
 }
 
-export type FromIndex = { answer: unknown } | { misuse: string } | { notOnDisk: string };
+export type FromIndex = { id: number; answer: unknown } | { id: number; misuse: string } | { notOnDisk: string };
 
 const SQLITE_FULL = 13;
 
-/** Calls the index on its thread. The answers come in the order of the calls. */
+/** Calls the index on its thread. Calls begin in their order, and only a selection lets later ones pass. */
 export class IndexClient {
   private readonly log: Log;
-  private readonly open: PromiseWithResolvers<unknown>[] = [];
+  private readonly open = new Map<number, PromiseWithResolvers<unknown>>();
+  private calls = 0;
   private place: IndexPlace;
   private thread: Thread | undefined;
 
@@ -35,11 +37,11 @@ export class IndexClient {
   call<Method extends keyof JobIndex>(
     method: Method,
     ...values: Parameters<JobIndex[Method]>
-  ): Promise<ReturnType<JobIndex[Method]>> {
+  ): Promise<Awaited<ReturnType<JobIndex[Method]>>> {
     const call = Promise.withResolvers<unknown>();
-    this.open.push(call);
-    (this.thread ??= this.start()).postMessage({ method, values } satisfies ToIndex);
-    return call.promise as Promise<ReturnType<JobIndex[Method]>>;
+    this.open.set(++this.calls, call);
+    (this.thread ??= this.start()).postMessage({ id: this.calls, method, values } satisfies ToIndex);
+    return call.promise as Promise<Awaited<ReturnType<JobIndex[Method]>>>;
   }
 
   async close(): Promise<void> {
@@ -55,8 +57,11 @@ export class IndexClient {
     });
     let failure = new Error('The index is closed.');
     thread.on('message', (message: FromIndex) => {
-      if ('answer' in message) return this.open.shift()?.resolve(message.answer);
-      if ('misuse' in message) return this.open.shift()?.reject(new UsageError(message.misuse));
+      if ('id' in message) {
+        const call = this.open.get(message.id);
+        this.open.delete(message.id);
+        return 'answer' in message ? call?.resolve(message.answer) : call?.reject(new UsageError(message.misuse));
+      }
       const mend = 'Give --cache-dir a folder that can be written.';
       this.log.warn(
         {},
@@ -73,7 +78,8 @@ export class IndexClient {
     });
     thread.on('exit', () => {
       this.thread = undefined;
-      for (const call of this.open.splice(0)) call.reject(failure);
+      for (const call of this.open.values()) call.reject(failure);
+      this.open.clear();
     });
     return thread;
   }

@@ -2,6 +2,7 @@ import type { JobBytes } from '../job/message.ts';
 import { type JobRecord, outlineOf } from '../job/record.ts';
 import type { Farm, FieldType } from '../rules/farm.ts';
 import { factsOfJob, type SeenTypes, typeOf } from '../rules/selection.ts';
+import { noteGarbage } from '../system/garbage.ts';
 import { type IndexTable, keyOf } from './index-table.ts';
 
 const MOST_NAMES = 2000;
@@ -9,6 +10,9 @@ const MOST_NAMES = 2000;
 const MOST_INDEXES = 12;
 
 export type FactSource = JobBytes & { ticket: string };
+
+/** `key` must be a plain name. */
+export const factExpression = (key: string): string => `json ->> '$."${key}"'`;
 
 /** What selectors read of jobs' bodies, kept beside their records. */
 export class IndexFacts {
@@ -29,6 +33,7 @@ export class IndexFacts {
 
   add(jobs: FactSource[], farm: Pick<Farm, 'fields' | 'tiers'>, through?: number): void {
     const { table, seen } = this;
+    noteGarbage(jobs.reduce((bytes, { body }) => bytes + body.length * 3, 0));
     table.transaction(() => {
       for (const job of jobs) {
         const facts = factsOfJob(job, farm);
@@ -50,13 +55,17 @@ export class IndexFacts {
     return this.table.records(`WHERE seq < ? AND (watch = 1 OR state = 'dead') AND ${lacks}`, seq).map(outlineOf);
   }
 
-  /** The expression for one fact, which is indexed from its first use in a comparison on. */
-  indexed(key: string): string | undefined {
-    const [name, expression] = [`fact_${Buffer.from(key).toString('hex')}`, `json ->> '$."${key}"'`];
+  of(ticket: string): string | undefined {
+    return this.table.all<{ json: string }>('SELECT json FROM facts WHERE seq = ? AND time = ?', ...keyOf(ticket))[0]
+      ?.json;
+  }
+
+  /** A fact is indexed from its first use in an equality on. False when there are too many indexes already. */
+  ensureIndex(key: string): boolean {
+    const name = `fact_${Buffer.from(key).toString('hex')}`;
     const indexes = this.table.all<{ name: string }>(`SELECT name FROM sqlite_schema WHERE name GLOB 'fact_*'`);
-    if (!/^[\w$]+$/.test(key) || (indexes.length >= MOST_INDEXES && !indexes.some((index) => index.name === name)))
-      return undefined;
-    this.table.run(`CREATE INDEX IF NOT EXISTS ${name} ON facts (${expression})`);
-    return expression;
+    if (indexes.length >= MOST_INDEXES) return indexes.some((index) => index.name === name);
+    this.table.run(`CREATE INDEX IF NOT EXISTS ${name} ON facts (${factExpression(key)})`);
+    return true;
   }
 }

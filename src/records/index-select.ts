@@ -1,28 +1,16 @@
-import type { SQLInputValue } from 'node:sqlite';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { UsageError } from '../job/errors.ts';
 import { acceptedMillisOf, incomingSeqOf } from '../job/message.ts';
 import { shelfOf } from '../job/priority.ts';
-import { isOpen, type JobRecord, type JobState } from '../job/record.ts';
-import type { Logic } from '../rules/farm.ts';
+import { isOpen, type JobRecord } from '../job/record.ts';
 import { FilterNames, type JobFacts } from '../rules/selection.ts';
 import { grouped } from '../text/text.ts';
 import type { Filter, Group, Listed, Paging, Surroundings } from './filter.ts';
+import { type Bounds, Candidates } from './index-candidates.ts';
 import type { IndexFacts } from './index-facts.ts';
-import { type IndexTable, keyOf } from './index-table.ts';
+import { type IndexTable } from './index-table.ts';
 
 const MOST_GROUPS = 2000;
-
-/** The `name = value` and `name IN (…)` that every job which matches must satisfy. */
-function equalitiesIn(logic: Logic): { name: string; values: (string | number)[] }[] {
-  const parts = typeof logic === 'object' && logic !== null && !Array.isArray(logic) ? logic : {};
-  if (Array.isArray(parts.and)) return parts.and.flatMap(equalitiesIn);
-  const [left, right] = (parts['==='] ?? parts.in ?? []) as Logic[];
-  const name = (left as { var?: unknown } | undefined)?.var;
-  const values = parts.in ? right : [right];
-  const isPlain =
-    Array.isArray(values) && values.every((value) => typeof value === 'string' || typeof value === 'number');
-  return typeof name === 'string' && isPlain ? [{ name, values }] : [];
-}
 
 const byTicket = (a: string, b: string): number => incomingSeqOf(a) - incomingSeqOf(b) || Number(a > b) - Number(a < b);
 
@@ -45,37 +33,24 @@ export class IndexSelection {
       named.length > 0 ? named : (this.selector?.condition.fields.filter((name) => this.names.keyOf(name)) ?? []);
   }
 
-  *jobs({ after, oldestFirst, through = Infinity }: Omit<Paging, 'limit'> = {}): Generator<Listed> {
-    const direction = oldestFirst ? 1 : -1;
-    const unrouted = this.around.unrouted
-      .filter(
-        ({ ticket }) =>
-          (!after || byTicket(ticket, after) * direction > 0) &&
-          incomingSeqOf(ticket) <= through &&
-          !this.table.get(ticket),
-      )
-      .toSorted((a, b) => byTicket(b.ticket, a.ticket) * direction);
-    const factsOf = ({ ticket }: JobRecord): string | undefined =>
-      this.table.all<{ json: string }>('SELECT json FROM facts WHERE seq = ? AND time = ?', ...keyOf(ticket))[0]?.json;
-    for (const [json, facts] of this.candidates(after, oldestFirst, through)) {
-      const record = JSON.parse(json) as JobRecord;
-      for (
-        let next = unrouted.at(-1);
-        next && byTicket(next.ticket, record.ticket) * direction < 0;
-        next = unrouted.at(-1)
-      )
-        yield* this.passed(unrouted.pop() ?? next, factsOf(next));
-      yield* this.passed(record, facts);
-    }
-    for (const record of unrouted.toReversed()) yield* this.passed(record, factsOf(record));
+  async page({ limit, ...bounds }: Paging): Promise<Listed[]> {
+    const page: Listed[] = [];
+    await this.visit(bounds, (job) => page.push(job) < limit);
+    return page;
+  }
+
+  async count(): Promise<number> {
+    let jobs = 0;
+    await this.visit({}, () => ++jobs > 0);
+    return jobs;
   }
 
   /** A job that has been replayed counts once, as its replay. */
-  groups(): Group[] {
+  async groups(): Promise<Group[]> {
     const { now, slots } = this.around;
     const groups = new Map<string, Group & { doneMs: number; timed: number; left: number; streams: Set<string> }>();
-    for (const { record, values } of this.jobs()) {
-      if (record.replayedAs) continue;
+    await this.visit({}, ({ record, values }) => {
+      if (record.replayedAs) return true;
       const key = Object.values(values).join('\0');
       if (groups.size === MOST_GROUPS && !groups.has(key))
         throw new UsageError(
@@ -100,7 +75,8 @@ export class IndexSelection {
       }
       if (isOpen(state)) group.left += 1 - progress;
       if (isOpen(state)) group.streams.add(stream);
-    }
+      return true;
+    });
     const finished = [...groups.values()].map(({ doneMs, timed, left, streams, ...group }) => {
       const atOnce = Math.min(
         Math.ceil(left),
@@ -113,6 +89,38 @@ export class IndexSelection {
     });
     const nameOf = ({ values }: Group): string => Object.values(values).join(' ');
     return finished.toSorted((a, b) => nameOf(a).localeCompare(nameOf(b), 'en', { numeric: true }));
+  }
+
+  /** Gives `visitor` each job in order, for as long as it returns true. */
+  private async visit(bounds: Bounds, visitor: (job: Listed) => boolean): Promise<void> {
+    const { after, oldestFirst, through = Infinity } = bounds;
+    const direction = oldestFirst ? 1 : -1;
+    const unrouted = this.around.unrouted
+      .filter(
+        ({ ticket }) =>
+          (!after || byTicket(ticket, after) * direction > 0) &&
+          incomingSeqOf(ticket) <= through &&
+          !this.table.get(ticket),
+      )
+      .toSorted((a, b) => byTicket(b.ticket, a.ticket) * direction);
+    // One that has got its record since the visit began comes as that.
+    const visitUnrouted = (upTo?: string): boolean => {
+      for (
+        let next;
+        (next = unrouted.at(-1)) && (!upTo || byTicket(next.ticket, upTo) * direction <= 0);
+        unrouted.pop()
+      )
+        if (next.ticket !== upTo && !this.passed(next, this.facts.of(next.ticket)).every(visitor)) return false;
+      return true;
+    };
+    for (const slice of this.candidates().slices(bounds)) {
+      for (const [json, facts] of slice) {
+        const record = JSON.parse(json) as JobRecord;
+        if (!visitUnrouted(record.ticket) || !this.passed(record, facts).every(visitor)) return;
+      }
+      await nextTurn();
+    }
+    visitUnrouted();
   }
 
   private passed(stored: JobRecord, json: string | null | undefined): Listed[] {
@@ -156,66 +164,16 @@ export class IndexSelection {
     ];
   }
 
-  private candidates(
-    after: string | undefined,
-    oldestFirst: boolean | undefined,
-    through: number,
-  ): Iterable<[record: string, facts: string | null]> {
-    const { ids, states, streams, since } = this.filter;
-    const [tests, values]: [string[], SQLInputValue[]] = [['1'], []];
-    const test = (sql: string, ...given: SQLInputValue[]): void => void (tests.push(sql), values.push(...given));
-    const among = (expression: string, given: (string | number)[]): void =>
-      test(`${expression} IN (${given.map(() => '?').join()})`, ...given);
-    const equalities = equalitiesIn(this.selector?.condition.logic ?? true);
-    const equalTo = (wanted: string): string[] | undefined =>
-      equalities.find(({ name }) => name === wanted)?.values.map(String);
-    const [wantedIds, wantedStates, wantedStreams] = [
-      ids ?? equalTo('id'),
-      states ?? equalTo('state'),
-      streams ?? equalTo('stream'),
-    ];
-    if (wantedIds)
-      test('id IN (SELECT value FROM json_each(?))', JSON.stringify(wantedIds.map((id) => id.normalize())));
-    if (wantedStates) among('+state', wantedStates.includes('running') ? [...wantedStates, 'waiting'] : wantedStates);
-    if (wantedStreams) among('+stream', wantedStreams);
-    if (since) test('accepted >= ?', since);
-
-    let [from, driver] = [`jobs ${wantedIds ? 'INDEXED BY by_id' : 'NOT INDEXED'}`, 'jobs'];
-    const fact = wantedIds ? undefined : this.firstIndexed(equalities);
-    if (fact) {
-      [from, driver] = ['facts CROSS JOIN jobs USING (seq, time)', 'facts'];
-      among(fact.expression, fact.values);
-    } else {
-      if (!wantedIds && wantedStates?.every((state) => isOpen(state as JobState)) && this.isFewOpen()) {
-        from = 'jobs INDEXED BY by_age';
-        test('watch > 0');
-      }
-      from += this.needsFacts() ? ' LEFT JOIN facts USING (seq, time)' : '';
-    }
-    if (after) test(`(${driver}.seq, ${driver}.time) ${oldestFirst ? '>' : '<'} (?, ?)`, ...keyOf(after));
-    if (through < Infinity) test(`${driver}.seq <= ?`, through);
-    const order = oldestFirst ? 'ASC' : 'DESC';
-    const sql = `SELECT record, ${from.includes('facts') ? 'json' : 'NULL'} FROM ${from} WHERE ${tests.join(' AND ')} ORDER BY ${driver}.seq ${order}, ${driver}.time ${order}`;
-    return this.table.iterate(sql, ...values);
-  }
-
-  /** Few enough that sorting them all is quicker than going through the ended ones. */
-  private isFewOpen(): boolean {
-    return this.table.tallies.values().reduce((sum, jobs) => sum + jobs, 0) < 20_000;
-  }
-
-  private needsFacts(): boolean {
-    return [...(this.selector?.condition.fields ?? []), ...this.shown].some((name) => this.names.keyOf(name));
-  }
-
-  private firstIndexed(
-    equalities: ReturnType<typeof equalitiesIn>,
-  ): { expression: string; values: (string | number)[] } | undefined {
-    for (const { name, values } of equalities) {
-      const [key, type] = [this.names.keyOf(name), this.selector?.types.get(name)];
-      const expression = key && type && this.names.isOnly(key, type) ? this.facts.indexed(key) : undefined;
-      if (expression) return { expression, values };
-    }
-    return undefined;
+  private candidates(): Candidates {
+    const { filter, names, selector } = this;
+    return new Candidates(this.table, this.facts, {
+      filter,
+      logic: selector?.condition.logic ?? true,
+      needsFacts: [...(selector?.condition.fields ?? []), ...this.shown].some((name) => names.keyOf(name)),
+      comparableKey(name) {
+        const [key, type] = [names.keyOf(name), selector?.types.get(name)];
+        return key && type && names.isOnly(key, type) && /^[\w$]+$/.test(key) ? key : undefined;
+      },
+    });
   }
 }

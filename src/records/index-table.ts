@@ -32,11 +32,15 @@ export class IndexTable {
     return this.prepared(sql).all(...values) as Result[];
   }
 
-  /** For a statement that is made for one use. */
-  iterate<Result>(sql: string, ...values: SQLInputValue[]): IteratorObject<Result> {
+  /** For a statement that is made for one query. */
+  reader<Result>(sql: string): (...values: SQLInputValue[]) => Iterable<Result> {
     const statement = this.database.prepare(sql);
     statement.setReturnArrays(true);
-    return statement.iterate(...values) as IteratorObject<Result>;
+    return (...values) => statement.iterate(...values) as Iterable<Result>;
+  }
+
+  watched(): number {
+    return this.tallies.values().reduce((sum, jobs) => sum + jobs, 0);
   }
 
   run(sql: string, ...values: SQLInputValue[]): number {

@@ -20,12 +20,15 @@ function openIndex(): JobIndex {
 const index = openIndex();
 
 // An error that is not the asker's ends the thread, and its client starts another on a new index.
-parentPort?.on('message', ({ method, values }: ToIndex) => {
+async function answer({ id, method, values }: ToIndex): Promise<void> {
   try {
-    post({ answer: Reflect.apply(index[method], index, values) });
+    post({ id, answer: await Reflect.apply(index[method], index, values) });
   } catch (error) {
     if (!(error instanceof UsageError)) throw error;
-    post({ misuse: error.message });
+    post({ id, misuse: error.message });
   }
-  if (method === 'close') parentPort?.close();
-});
+  // This also ends any selection that is under way.
+  if (method === 'close') process.exit();
+}
+
+parentPort?.on('message', (call: ToIndex) => void answer(call));

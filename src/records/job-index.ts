@@ -238,15 +238,15 @@ export class JobIndex {
     return this.facts.lackingBefore(beforeSeq);
   }
 
-  select(filter: Filter, around: Surroundings, paging: Paging): Listed[] {
-    return new IndexSelection(this.table, this.facts, filter, around).jobs(paging).take(paging.limit).toArray();
+  select(filter: Filter, around: Surroundings, paging: Paging): Promise<Listed[]> {
+    return new IndexSelection(this.table, this.facts, filter, around).page(paging);
   }
 
-  count(filter: Filter, around: Surroundings): number {
-    return new IndexSelection(this.table, this.facts, filter, around).jobs().reduce((jobs) => jobs + 1, 0);
+  count(filter: Filter, around: Surroundings): Promise<number> {
+    return new IndexSelection(this.table, this.facts, filter, around).count();
   }
 
-  groups(filter: Filter, around: Surroundings, names: string[]): Group[] {
+  groups(filter: Filter, around: Surroundings, names: string[]): Promise<Group[]> {
     return new IndexSelection(this.table, this.facts, filter, around, names).groups();
   }
 

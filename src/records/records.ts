@@ -10,12 +10,13 @@ import type { JobRecord } from '../job/record.ts';
 import type { StreamInfo } from '../nats/client.ts';
 import { explained, isStorageFull } from '../nats/errors.ts';
 import { getMessage, leaderInfo, scan } from '../nats/stored.ts';
-import { coalesced, Turns, Wakeup } from '../system/async.ts';
+import { coalesced, sleep, Turns, Wakeup } from '../system/async.ts';
 import { AckFolder } from './ack-folder.ts';
 import { FactReader } from './fact-reader.ts';
 import { IndexClient } from './index-client.ts';
 import type { Cursor } from './job-index.ts';
 import { withUnrouted } from './unrouted-records.ts';
+import { Watchers } from './watchers.ts';
 import type { Writer } from './writer.ts';
 
 export interface RecordsParts {
@@ -28,7 +29,7 @@ export interface RecordsParts {
 }
 
 /** While events come faster than this, the index leaves the processor to the jobs, unless someone asks. */
-const BURST = { bytesASecond: 1_000_000, measuredOverMs: 200, restsAtMostMs: 30_000 };
+const BURST = { bytesASecond: 250_000, measuredOverMs: 200, restsAtMostMs: 30_000 };
 const FOLD_BYTES = 256 * 1024;
 const BETWEEN_BELLS_MS = 10;
 
@@ -41,7 +42,9 @@ export class Records {
   readonly catchUp = coalesced(() => this.turns.take(() => this.read(true)));
   private readonly parts: RecordsParts;
   private readonly turns = new Turns();
-  private readonly watchers = new Map<number, Set<() => void>>();
+  readonly watchers = new Watchers(() => this.bell.wake());
+  /** Every job that this covers is in the index as it is. */
+  levelCheckpoint: Checkpoint | undefined;
   private readonly bell = new Wakeup();
   private verified: Cursor | undefined;
   private firstSeq = 0;
@@ -65,38 +68,23 @@ export class Records {
     return this.turns.take(async () => ((await this.read(false)) ? task() : undefined));
   }
 
-  /** From the call on, watches the jobs accepted at `seqs`. `hasNews` says whether one is settled within `ms`. */
-  watch(seqs: number[], ms: number): Disposable & { hasNews: Promise<boolean> } {
-    const { watchers } = this;
-    const { promise: hasNews, resolve } = Promise.withResolvers<boolean>();
-    const timer = setTimeout(() => resolve(false), ms);
-    const wake = (): void => resolve(true);
-    if (watchers.size === 0) this.bell.wake();
-    for (const seq of seqs) watchers.getOrInsertComputed(seq, () => new Set()).add(wake);
-    const stop = (): void => {
-      clearTimeout(timer);
-      for (const seq of seqs)
-        if (watchers.get(seq)?.delete(wake) && watchers.get(seq)?.size === 0) watchers.delete(seq);
-    };
-    return { hasNews, [Symbol.dispose]: stop };
-  }
-
-  /** While anyone waits for a job, each event is folded as it comes. */
+  /** While anyone waits for a job, each event is folded as it comes, unless there is a burst. */
   async follow(): Promise<void> {
     const { broker, signal, log } = this.parts;
     const { bell } = this;
     let hasRung = false;
     const ring = (): void => {
-      if (this.watchers.size === 0) return;
+      if (this.watchers.isEmpty) return;
       hasRung = true;
       bell.wake();
     };
     const subscription = broker.nc.subscribe(broker.names.record('>'), { callback: ring });
     signal.addEventListener('abort', () => bell.wake());
     await repeat({ what: 'index the jobs', everyMs: BETWEEN_BELLS_MS, signal, log, broker }, async () => {
-      if (!hasRung) await bell.waitAtMost(this.watchers.size > 0 ? 250 : 3000);
+      if (!hasRung) await bell.waitAtMost(this.watchers.isEmpty ? 3000 : 250);
       hasRung = false;
-      if (!signal.aborted && this.watchers.size > 0) await this.catchUp();
+      if (signal.aborted || this.watchers.isEmpty) return;
+      if (!(await this.freshen())) await sleep(BURST.measuredOverMs, signal);
     });
     subscription.unsubscribe();
   }
@@ -116,7 +104,7 @@ export class Records {
   private async read(isUrgent: boolean): Promise<boolean> {
     const { broker, writer } = this.parts;
     await writer.confirmLead();
-    const tails = writer.tails();
+    const [tails, checkpoint] = [writer.tails(), this.parts.checkpoint()];
     // On a full store the lead's own events wait, and what is stored is still worth an answer.
     const isFlushed = await writer.events.flush().then(
       () => true,
@@ -129,6 +117,7 @@ export class Records {
       await this.foldEvents(true);
     }
     this.levelAt = performance.now();
+    if (isFlushed) this.levelCheckpoint = checkpoint;
     return isFlushed;
   }
 
@@ -136,12 +125,13 @@ export class Records {
     const { broker, signal } = this.parts;
     const info = await leaderInfo(broker, broker.names.events);
     if (this.isResting(info) && !isUrgent) return false;
+    this.watchers.forgetHeard();
     const { seq } = await this.validCursor(info);
     for await (const page of scan(broker, broker.names.events, { from: seq + 1, to: info.state.last_seq })) {
       for (const part of partsOf(page)) {
         signal.throwIfAborted();
         const settled = await this.index.call('fold', info.created, part);
-        if (this.watchers.size > 0) for (const job of settled) this.watchers.get(job)?.forEach((wake) => wake());
+        if (!this.watchers.isEmpty) for (const job of settled) this.watchers.wake(job);
         const isDue = performance.now() - this.pace.at > BURST.measuredOverMs;
         if (!isUrgent && isDue && this.isResting(await leaderInfo(broker, broker.names.events))) return false;
       }

@@ -3,6 +3,7 @@ import type { StreamTail } from '../farm/checkpoint.ts';
 import { BatchPublisher } from '../nats/batch.ts';
 import { Destination, type DestinationParts } from './destination.ts';
 import { EventLog } from './event-log.ts';
+import { syncsEachMessage } from './sync-probe.ts';
 
 /** The lead's destinations. */
 export class Writer {
@@ -12,7 +13,10 @@ export class Writer {
   readonly confirmLead: DestinationParts['confirmLead'];
   readonly broker: Broker;
   private readonly destinations = new Map<string, Destination>();
-  private readonly onUp = (): void => this.destinations.forEach((destination) => destination.doubt());
+  private readonly onUp = (): void => {
+    this.destinations.forEach((destination) => destination.doubt());
+    void this.learnSyncing();
+  };
 
   constructor(broker: Broker, confirmLead: DestinationParts['confirmLead']) {
     this.broker = broker;
@@ -20,6 +24,14 @@ export class Writer {
     this.events = new EventLog(broker);
     this.publisher = new BatchPublisher(broker);
     broker.on('up', this.onUp);
+  }
+
+  /** Only speed depends on the answer, so without one the last guess stands. */
+  async learnSyncing(): Promise<void> {
+    const { publisher } = this;
+    publisher.syncsEach = await Promise.resolve(this.confirmLead())
+      .then(() => syncsEachMessage(this.broker))
+      .catch(() => publisher.syncsEach);
   }
 
   /** Goes on from where the last lead's events end. */

@@ -12,7 +12,7 @@ import type { Writer } from '../records/writer.ts';
 import { sleep, Wakeup } from '../system/async.ts';
 import { noteGarbage } from '../system/garbage.ts';
 import { DecidingHead } from './deciding-head.ts';
-import { Lane, type LaneEvents, WINDOW } from './lane.ts';
+import { Lane, type LaneEvents, SYNCED_WINDOW, WINDOW } from './lane.ts';
 import type { Term } from './term.ts';
 
 const RETRY_MS = 500;
@@ -155,7 +155,8 @@ export class Forwarder {
       jobs += lane.queued;
       bytes += lane.queuedBytes;
     }
-    return jobs > WINDOW.jobs || bytes > WINDOW.bytes;
+    const most = this.parts.writer.publisher.syncsEach ? SYNCED_WINDOW : WINDOW;
+    return jobs > most.jobs || bytes > most.bytes;
   }
 
   private laneOf(stream: string, offeredThrough: number): Lane {

@@ -1,9 +1,12 @@
 import type { Outgoing } from '../farm/envelope.ts';
+import { ATOMIC } from '../nats/atomic.ts';
 import { weightOf } from '../records/destination.ts';
 import type { Writer } from '../records/writer.ts';
 
 /** How much may be queued in memory. */
 export const WINDOW = { jobs: 1024, bytes: 2 * 1024 * 1024 };
+/** Where each batch costs the same syncs, so that a few lanes' batches are all full. */
+export const SYNCED_WINDOW = { jobs: 6 * ATOMIC.most, bytes: 2 * ATOMIC.bytes };
 
 export interface LaneEvents {
   confirmed(lane: Lane, jobs: Outgoing[]): void;

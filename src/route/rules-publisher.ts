@@ -96,6 +96,7 @@ export class RulesPublisher {
     }
     const now = active?.hash === hash ? active : activeOf(await activate(this.broker, farm, active?.number));
     if (now?.hash !== hash) return;
+    if (now !== active) this.broker.tell(this.broker.names.rollCall('workers'), { rules: hash });
     // The log is a convenience, and a full store must not keep the rules out.
     await logRevision(this.broker, now, hostname(), file.bytes).catch((error: unknown) =>
       this.log.warn({}, `Cannot add revision ${now.number} to the log of rules: ${messageOf(error)}`),

@@ -95,6 +95,7 @@ export class Lead {
       unrecorded: () => routing.unrecorded(),
       ...parts,
       ...this.supervisor,
+      syncsEach: () => writer.publisher.syncsEach,
       refusals: () => routing.refusals(),
       drift: () => repairer.drift(),
     });
@@ -131,6 +132,7 @@ export class Lead {
       await migrate(broker, () => recordJobsOfLayout1(broker, this.parts.farm(), log));
       writer.events.lastSeq = (await leaderInfo(broker, broker.names.events)).state.last_seq;
       writer.resume((await readCheckpoint(broker))?.tails ?? {});
+      await writer.learnSyncing();
       await mover.resume();
       taken.abort();
     }).catch((error: unknown) => {
@@ -177,7 +179,11 @@ export class Lead {
     const { broker, metrics } = this.parts;
     for (const stream of Object.keys(this.parts.farm().streams).filter((name) => !this.counted.has(name))) {
       this.counted.add(stream);
-      broker.listen(broker.names.event(stream, '*'), this.ended.signal, metrics.outcomes.counterFor(stream));
+      const count = metrics.outcomes.counterFor(stream);
+      broker.listen(broker.names.event(stream, '*'), this.ended.signal, (event) => {
+        count(event);
+        this.supervisor.records.watchers.hear(event);
+      });
     }
   }
 }

@@ -2,6 +2,7 @@ import type { Broker } from '../farm/broker.ts';
 import { FarmError, UnreachableError } from '../job/errors.ts';
 import type { JobBytes } from '../job/message.ts';
 import { tokenStart } from '../job/subject.ts';
+import { atomicCount, sendAtomically } from '../nats/atomic.ts';
 import type { Msg } from '../nats/client.ts';
 import { TRANSIENT_ERRORS } from '../nats/errors.ts';
 import { publishBytes } from '../nats/wire.ts';
@@ -29,8 +30,9 @@ interface Sending {
   job: JobBytes;
   settle: (result: Confirmed | Error) => void;
   number: number;
-  /** No other job ever has it, so a late or second answer confirms nothing falsely. Set once it is in flight. */
+  /** No other job ever has it, so a late or second answer confirms nothing falsely. Set once it is sent by itself. */
   reply: string;
+  slot: number;
   sends: number;
   /** Ticks since a later job was first answered before it. */
   overtakenTicks: number;
@@ -51,11 +53,15 @@ const unconfirmed = (): Error =>
   );
 
 /**
- * Publishes to the incoming stream in order, many at a time. Each job has its own confirmation, since a batch's says
- * neither its sequence nor whether it was a duplicate. Every job carries a message id, so it is safe to send it again
+ * Publishes to the incoming stream in order, many at a time. An atomic batch that is refused, as for one duplicate, is sent
+ * again job by job, and then each has its own answer. Every job carries a message id, so it is safe to send it again
  * when the broker is silent or has answered later ones. A broker that is merely slow is waited for.
  */
 export class ConfirmedPublisher {
+  /** Whether the broker syncs for each message. Jobs then go in rounds, and a large round is one atomic batch. */
+  syncsEach = true;
+  /** The round that is in flight as an atomic batch. */
+  private batch: { reply: string; jobs: Sending[] } | undefined;
   private readonly inbox: string;
   /** The jobs in flight. A Map would keep each alive until a full collection. */
   private readonly slots: (Sending | undefined)[] = [];
@@ -77,15 +83,14 @@ export class ConfirmedPublisher {
     });
     broker.on('refused', (error) => this.failAll(error));
     broker.on('up', () => {
-      for (const { sending } of this.inOrder()) this.send(sending);
+      for (const sending of this.inOrder()) this.send(sending);
     });
   }
 
   private publish(job: JobBytes, settle: Sending['settle']): void {
     if (this.broker.nc.isClosed()) return settle(new FarmError('The submitter is closed.'));
     this.timer ??= setInterval(() => this.tick(), TICK_MS);
-    this.queue.push({ job, settle, number: ++this.published, reply: '', sends: 0, overtakenTicks: 0 });
-    this.fillWindow();
+    this.queue.push({ job, settle, number: ++this.published, reply: '', slot: 0, sends: 0, overtakenTicks: 0 });
   }
 
   /** Resolves with each job's answer, in order. */
@@ -99,6 +104,7 @@ export class ConfirmedPublisher {
         if (--open === 0) resolve(results);
       });
     }
+    this.fillWindow();
     return open === 0 ? Promise.resolve(results) : promise;
   }
 
@@ -106,7 +112,7 @@ export class ConfirmedPublisher {
     const open = [...this.slots.splice(0), ...this.queue];
     [this.freeSlots.length, this.queue, this.queueStart, this.inFlightBytes, this.silentTicks] = [0, [], 0, 0, 0];
     clearInterval(this.timer);
-    this.timer = undefined;
+    [this.timer, this.batch] = [undefined, undefined];
     for (const sending of open) sending?.settle(error);
   }
 
@@ -114,44 +120,67 @@ export class ConfirmedPublisher {
     return this.slots.length - this.freeSlots.length;
   }
 
-  private inOrder(): { sending: Sending; slot: number }[] {
-    const open = this.slots.flatMap((sending, slot) => (sending ? { sending, slot } : []));
-    return open.toSorted((a, b) => a.sending.number - b.sending.number);
+  private inOrder(): Sending[] {
+    return this.slots.filter((sending) => sending !== undefined).toSorted((a, b) => a.number - b.number);
+  }
+
+  private *queued(): Generator<JobBytes> {
+    for (let at = this.queueStart, next; (next = this.queue[at]); at++) yield next.job;
+  }
+
+  /** Takes the next job into the window. */
+  private admit(): Sending | undefined {
+    const next = this.queue[this.queueStart];
+    if (!next) return undefined;
+    this.queue[this.queueStart] = undefined;
+    if (++this.queueStart > WINDOW.jobs && this.queueStart * 2 > this.queue.length)
+      [this.queue, this.queueStart] = [this.queue.slice(this.queueStart), 0];
+    next.slot = this.freeSlots.pop() ?? this.slots.length;
+    this.slots[next.slot] = next;
+    this.inFlightBytes += next.job.body.length;
+    return next;
   }
 
   private fillWindow(): void {
-    while (this.inFlight < WINDOW.jobs && this.inFlightBytes < WINDOW.bytes) {
-      const next = this.queue[this.queueStart];
-      if (!next) return;
-      this.queue[this.queueStart] = undefined;
-      if (++this.queueStart > WINDOW.jobs && this.queueStart * 2 > this.queue.length)
-        [this.queue, this.queueStart] = [this.queue.slice(this.queueStart), 0];
-      const slot = this.freeSlots.pop() ?? this.slots.length;
-      this.slots[slot] = next;
-      this.inFlightBytes += next.job.body.length;
-      next.reply = `${this.inbox}${next.number}.${slot}`;
-      this.send(next);
+    const { broker, syncsEach } = this;
+    // A later job must not be stored while an earlier batch may yet be refused.
+    if (this.inFlight > 0 && (syncsEach || this.batch)) return;
+    const count = syncsEach && broker.connected ? atomicCount(this.queued(), broker.maxPayload) : 0;
+    if (count > 0) {
+      const jobs = Array.from({ length: count }, () => this.admit() as Sending);
+      for (const sending of jobs) sending.sends++;
+      this.batch = { jobs, reply: `${this.inbox}${this.published}-${jobs[0]?.number}` };
+      return sendAtomically(
+        broker,
+        jobs.map(({ job }) => job),
+        () => broker.names.submit,
+        this.batch.reply,
+      );
     }
+    for (let next; this.inFlight < WINDOW.jobs && this.inFlightBytes < WINDOW.bytes && (next = this.admit());)
+      this.send(next);
   }
 
   private send(sending: Sending): void {
     const { broker } = this;
     if (!broker.connected) return;
     sending.sends++;
+    sending.reply ||= `${this.inbox}${sending.number}.${sending.slot}`;
     publishBytes(broker.nc, broker.names.submit, sending.job, sending.reply);
   }
 
   private tick(): void {
     if (this.inFlight === 0 || ++this.silentTicks > TICKS.untilGivingUp) return this.failAll(unconfirmed());
-    for (const { sending, slot } of this.inOrder()) {
+    for (const sending of this.inOrder()) {
       const ticks = sending.number < this.newestAnswered ? ++sending.overtakenTicks : this.silentTicks;
-      if (ticks > TICKS.untilGivingUp) this.finish(slot, sending, unconfirmed());
+      if (ticks > TICKS.untilGivingUp) this.finish(sending, unconfirmed());
       else if (ticks % TICKS.untilResend === 0) this.send(sending);
     }
   }
 
   private receive(message: Msg): void {
     const { subject } = message;
+    if (subject === this.batch?.reply) return this.receiveForBatch(this.batch.jobs, confirmationIn(message));
     const slot = digitsAt(subject, tokenStart(subject, subject.length), subject.length);
     const sending = this.slots[slot];
     if (sending?.reply !== subject) return;
@@ -160,10 +189,23 @@ export class ConfirmedPublisher {
     this.silentTicks = 0;
     this.newestAnswered = Math.max(this.newestAnswered, sending.number);
     const refusal = error && new FarmError(`${this.broker.names.incoming} refuses the job: ${error.description}.`);
-    this.finish(slot, sending, refusal ?? { seq, duplicate, wasResent: sending.sends > 1 });
+    this.finish(sending, refusal ?? { seq, duplicate, wasResent: sending.sends > 1 });
   }
 
-  private finish(slot: number, sending: Sending, result: Confirmed | Error): void {
+  private receiveForBatch(jobs: Sending[], { seq = 0, error }: Confirmation): void {
+    this.batch = undefined;
+    if (!error && !seq) return;
+    this.silentTicks = 0;
+    for (const [index, sending] of jobs.entries()) {
+      if (this.slots[sending.slot] !== sending) continue;
+      if (!error) this.finish(sending, { seq: seq - jobs.length + 1 + index, duplicate: false, wasResent: false });
+      // It was not stored, so its next send is its first. One that has been sent again is on its way already.
+      else if (--sending.sends === 0) this.send(sending);
+    }
+  }
+
+  private finish(sending: Sending, result: Confirmed | Error): void {
+    const { slot } = sending;
     this.slots[slot] = undefined;
     this.freeSlots.push(slot);
     this.inFlightBytes -= sending.job.body.length;

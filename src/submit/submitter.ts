@@ -43,7 +43,7 @@ export interface Submitter {
 const RULES_AGE_MS = { fresh: 100, usable: 250 };
 const POOL_AGE_MS = { fresh: 500, usable: 2000 };
 /** Enough to keep the publisher's window full. */
-const CHUNKS_IN_FLIGHT = 6;
+const CHUNKS_IN_FLIGHT = 12;
 
 type ReceiptWriters = Map<string, ReceiptWriter | Error>;
 
@@ -199,9 +199,11 @@ export class FarmSubmitter implements Submitter {
       (draft): draft is Draft =>
         isDraft(draft) && writers.get(draft.stream) instanceof ReceiptWriter && !open?.has(draft),
     );
-    const hasRouter = writers.values().some((writer) => !(writer instanceof Error) && writer.pool);
+    const { pool } =
+      writers.values().find((writer): writer is ReceiptWriter => !(writer instanceof Error) && !!writer.pool) ?? {};
+    this.publisher.syncsEach = pool?.syncsEach ?? this.publisher.syncsEach;
     const stored = await this.duplicates
-      .store(sent, batch, hasRouter)
+      .store(sent, batch, pool !== undefined)
       .catch((error: unknown) => sent.map(() => explained(error)));
     let next = 0;
     const results = drafts.map((draft) => {

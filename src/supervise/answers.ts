@@ -35,12 +35,10 @@ function endOf({ state, reason = 'failed', detail, result }: JobRecord): End {
   return { outcome, detail: detail?.slice(0, DETAIL_CHARACTERS), result };
 }
 
-/** Each job's record. Undefined for one that is not routed yet, and null for one that has none any more. */
+/** Each job's record, as the index has it now. Undefined for one that is not routed yet, and null for one that has none any more. */
 async function recordsAt(supervisor: Supervisor, jobs: Receipted[]): Promise<(JobRecord | null | undefined)[]> {
   const { records } = supervisor;
-  // The checkpoint comes first: a job that it covers is then in the index.
-  const checkpoint = supervisor.checkpoint();
-  await records.catchUp();
+  const checkpoint = records.levelCheckpoint;
   const found = await records.index.call(
     'acceptedAt',
     jobs.map(([seq]) => seq),
@@ -74,12 +72,15 @@ async function newsOf(supervisor: Supervisor, jobs: Receipted[]): Promise<JobNew
 
 /** If none of these jobs has ended, it first waits a while for one. */
 async function ends(supervisor: Supervisor, jobs: Receipted[], waits: boolean): Promise<JobNews> {
-  using watch = supervisor.records.watch(
+  using watch = supervisor.records.watchers.watch(
     jobs.map(([seq]) => seq),
     ENDS_WITHIN_MS,
   );
-  const news = await newsOf(supervisor, jobs);
-  return news.ends.length > 0 || !waits || !(await watch.hasNews) ? news : newsOf(supervisor, jobs);
+  // Most questions find no end, and then cost the broker nothing.
+  const glance = await newsOf(supervisor, jobs);
+  if (glance.ends.length === 0 && !(waits && (await watch.hasNews))) return glance;
+  await supervisor.records.catchUp();
+  return newsOf(supervisor, jobs);
 }
 
 function peersOf({ workers }: Supervisor, stream: string): Peers {
@@ -102,7 +103,9 @@ async function submissions(
 ): Promise<(Submission | null)[]> {
   const { broker, records } = supervisor;
   const { rules } = supervisor.farm();
-  const firsts = jobs.some(([seq]) => seq > 0)
+  const hasFirsts = jobs.some(([seq]) => seq > 0);
+  if (hasFirsts) await records.catchUp();
+  const firsts = hasFirsts
     ? await recordsAt(
         supervisor,
         jobs.map(([seq]) => [seq, '']),

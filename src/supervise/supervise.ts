@@ -17,7 +17,7 @@ import { Reports } from './reports.ts';
 import { Rescuer } from './rescue.ts';
 import { eachStream, type Supervisor } from './supervisor.ts';
 
-const FACT_BYTES_A_PASS = 1024 * 1024;
+const FACT_BYTES_A_PASS = 4 * 1024 * 1024;
 /** A pass costs a few requests a stream, so a large farm is checked less often. */
 const PASS_MS = { least: 1500, perStream: 100 };
 

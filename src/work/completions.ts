@@ -2,11 +2,13 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Broker } from '../farm/broker.ts';
 import type { JobEvent } from '../job/events.ts';
 import type { Priority } from '../job/priority.ts';
+import { WORTH_A_PURGE } from '../nats/remove.ts';
 import { eventAbout } from '../records/claims.ts';
 import { EventLog } from '../records/event-log.ts';
 import type { Finished } from '../records/events.ts';
 import { endsWithin, sleep, slicesOf } from '../system/async.ts';
 import { endedAttempt, type Outcome } from './outcome.ts';
+import { purgeRun, runsOf } from './purge-runs.ts';
 import type { Held } from './slot-table.ts';
 
 /** The least time between two rounds, so that a busy worker's rounds are large. */
@@ -15,6 +17,9 @@ const EVENTS_A_TURN = 64;
 const ENDS_AN_EVENT = 64;
 /** An ack does not wait longer than this for its event, or the job's lease could run out. */
 const EVENTS_WITHIN_MS = 400;
+
+/** Past both, it takes no more jobs: acks that lagged by a whole lease would have their jobs run again. */
+const BEHIND = { jobs: 256, ms: 250 };
 
 interface Completion {
   held: Held;
@@ -32,12 +37,19 @@ export class Completions {
   private rounds: Promise<void> | undefined;
   private givenUp = false;
   private isLeaving = false;
+  private roundBeganAt = 0;
+  private readonly onRound: () => void;
   private readonly broker: Broker;
   private readonly events: EventLog;
 
-  constructor(broker: Broker, stream: string) {
+  constructor(broker: Broker, stream: string, onRound: () => void) {
+    this.onRound = onRound;
     this.broker = broker;
     this.events = new EventLog(broker, broker.names.poolRecord(stream));
+  }
+
+  get isBehind(): boolean {
+    return this.waiting.length > BEHIND.jobs && performance.now() - this.roundBeganAt > BEHIND.ms;
   }
 
   add(held: Held, event: JobEvent, outcome: Outcome): void {
@@ -70,8 +82,9 @@ export class Completions {
     await nextTurn();
     while (this.waiting.length > 0 || (events.pendingBytes > 0 && !this.isLeaving)) {
       const rest = sleep(this.waiting.length > 0 ? ROUND_MS : 250);
-      const round = this.waiting;
-      this.waiting = [];
+      const [round, wasBehind] = [this.waiting, this.isBehind];
+      [this.waiting, this.roundBeganAt] = [[], performance.now()];
+      if (wasBehind) this.onRound();
       for (const part of slicesOf(
         round.filter(({ isShort }) => isShort),
         ENDS_AN_EVENT,
@@ -86,7 +99,10 @@ export class Completions {
         events.add({ kind: 'finished', host: part[0]?.event.host ?? '', jobs });
       }
       await endsWithin(events.tryFlush(), EVENTS_WITHIN_MS);
-      while (!(await this.ack(round)) && !this.givenUp) await sleep(250);
+      const jobs = round.map(({ held }) => held);
+      // A purge leaves no evidence of its own.
+      const left = events.pendingBytes === 0 ? await this.purgeWhatLeads(jobs).catch(() => jobs) : jobs;
+      while (!(await this.ack(left)) && !this.givenUp) await sleep(250);
       await this.publish(round);
       await rest;
     }
@@ -101,11 +117,30 @@ export class Completions {
     }
   }
 
-  private async ack(round: Completion[]): Promise<boolean> {
+  /** Returns the jobs that are still to be acked. */
+  private async purgeWhatLeads(jobs: Held[]): Promise<Held[]> {
+    const ofOnePriority = async (own: Held[]): Promise<Held[]> => {
+      const runs = runsOf(own);
+      const longest = runs.reduce((best, run) => (run.length > best.length ? run : best));
+      if (longest.length < WORTH_A_PURGE) return own;
+      const at = runs.indexOf(longest);
+      const isPurged = (await this.ack(runs.slice(0, at).flat())) && (await purgeRun(this.broker, longest));
+      return isPurged ? runs.slice(at + 1).flat() : own;
+    };
+    return (
+      await Promise.all(
+        Map.groupBy(jobs, ({ job }) => job.priority)
+          .values()
+          .map(ofOnePriority),
+      )
+    ).flat();
+  }
+
+  private async ack(jobs: Held[]): Promise<boolean> {
     const { broker } = this;
     if (!broker.connected) return false;
     const [since, last] = [performance.now(), new Map<Priority, string>()];
-    for (const { held } of round) {
+    for (const held of jobs) {
       const earlier = last.get(held.job.priority);
       if (earlier) broker.nc.publish(earlier);
       last.set(held.job.priority, held.reply);

@@ -130,8 +130,10 @@ export class Crew {
   }
 
   private jobsWanted(): number {
-    const { health, pinning, broker } = this.parts;
-    return !pinning.takesJobs || !broker.connected ? 0 : Math.min(this.free.length, health.jobsAllowed());
+    const { health, pinning, broker, completions } = this.parts;
+    return !pinning.takesJobs || !broker.connected || completions.isBehind
+      ? 0
+      : Math.min(this.free.length, health.jobsAllowed());
   }
 
   private start(delivery: Delivery, pulledAt: number): void {

@@ -54,6 +54,8 @@ type Options = Omit<WorkerOptions, 'handler'> & { handler: (job: RunningJob, rul
 const LAST_WORDS_WITHIN_MS = 5000;
 const POOL_KNOWN_FOR_MS = 10_000;
 
+/** An edit is announced too, so a large pool need not ask as often. */
+const RULES_MS = { least: 2000, aWorker: 20, most: 20_000 };
 const NO_LOG: Log = { info() {}, warn() {}, error() {} };
 
 class PinnedWorker implements Worker {
@@ -88,7 +90,7 @@ class PinnedWorker implements Worker {
     );
     const table = SlotTable.withSlots(concurrency);
     this.log = log ?? NO_LOG;
-    this.completions = new Completions(broker, stream);
+    this.completions = new Completions(broker, stream, () => this.crew.look());
     this.keeper = new Keeper(
       {
         options: withEnvironment(options),
@@ -125,8 +127,8 @@ class PinnedWorker implements Worker {
     this.slots = Array.from({ length: concurrency }, (_, index) => new Slot(parts, index));
     this.crew = new Crew(parts, this.slots);
     // If this fails, the next round of reading the rules finds the same.
-    broker.listen(broker.names.rollCall('workers'), signal, ({ host: named }) => {
-      if (named === host.toLowerCase()) this.followRules().catch(() => {});
+    broker.listen(broker.names.rollCall('workers'), signal, ({ host: named, rules }) => {
+      if (rules || named === host.toLowerCase()) this.followRules().catch(() => {});
     });
     broker.listen(broker.names.output(stream, workerId), this.ended.signal, ({ id, from }): LiveOutput | null => {
       const job = this.slots.find((slot) => slot.job?.id === id)?.job;
@@ -186,7 +188,13 @@ class PinnedWorker implements Worker {
     // A keeper that fails to start has called `fail`.
     await this.keeper.ready.catch(() => {});
     const following = repeat(
-      { what: 'read the rules', everyMs: 2000, signal, log: this.log, broker: this.broker },
+      {
+        what: 'read the rules',
+        everyMs: () => Math.min(RULES_MS.most, Math.max(RULES_MS.least, this.pool.size * RULES_MS.aWorker)),
+        signal,
+        log: this.log,
+        broker: this.broker,
+      },
       () => this.followRules(),
     ).catch((error: Error) => {
       // Running jobs still finish: their acks mean the same in any layout.

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { connect } from 'nats';
 import { mountDisk } from '../support/disk.ts';
-import { type RouterProcess, TestFarm } from '../support/farm.ts';
+import { type RouterProcess, SYNCED, TestFarm } from '../support/farm.ts';
 import { NatsServer } from '../support/nats-server.ts';
 import { freePort, Process, until } from '../support/process.ts';
 import { routesOf, WORKED } from './jobs.ts';
@@ -32,7 +32,7 @@ export class Rig {
 
   constructor(isSingle: boolean) {
     this.isSingle = isSingle;
-    this.disk = isSingle ? mountDisk(this.farm.path('n0'), '2g') : undefined;
+    this.disk = isSingle ? mountDisk(this.farm.path('n0'), '2g', true) : undefined;
   }
 
   routes(side = this.side) {
@@ -51,7 +51,7 @@ export class Rig {
       farm.servers.push(
         await new NatsServer(
           farm.path(`n${node}`),
-          `server_name: n${node}\ncluster { ${cluster} }\n${ACCOUNTS}\n`,
+          `${SYNCED}\nserver_name: n${node}\ncluster { ${cluster} }\n${ACCOUNTS}\n`,
         ).start(),
       );
     }
@@ -59,10 +59,7 @@ export class Rig {
 
   async start() {
     const { farm } = this;
-    if (this.isSingle)
-      farm.servers.push(
-        await new NatsServer(farm.path('n0'), `jetstream { sync_interval: always }\n${ACCOUNTS}\n`).start(),
-      );
+    if (this.isSingle) farm.servers.push(await new NatsServer(farm.path('n0'), `${SYNCED}\n${ACCOUNTS}\n`).start());
     else await this.startCluster();
     await this.connect();
     farm.writeRoutes(this.routes());

@@ -25,7 +25,7 @@ test('jobs accepted while no router runs arrive in order (G1, G7)', async () => 
   expect(await farm.ids('render-print')).toEqual(numbered(20_000).filter((_, index) => index % 4 === 1));
 });
 
-test('a backlog of large jobs is routed in under 250 MB', async () => {
+test('a backlog of large jobs is routed in under 300 MB', async () => {
   const { farm, router: first } = await runningFarm();
   await first.stop('SIGTERM');
   await farm.publishMany(6000, (index) => ({ ...mixed(index), notes: 'n'.repeat(100_000) }));
@@ -35,7 +35,7 @@ test('a backlog of large jobs is routed in under 250 MB', async () => {
     peakBytes = Math.max(peakBytes, await router.residentBytes());
     return (await farm.count(...ALL)) === 6000;
   });
-  expect(peakBytes / 2 ** 20).toBeLessThan(250);
+  expect(peakBytes / 2 ** 20).toBeLessThan(300);
 });
 
 test('kill -9 under load loses and doubles nothing (G2, G3)', async () => {

@@ -2,10 +2,16 @@ import { spawnSync } from 'node:child_process';
 import { mkdirSync, rmSync, statfsSync } from 'node:fs';
 import { join } from 'node:path';
 
-/** Mounts a small disk, which needs root. Undefined where that is refused. */
-export function mountDisk(folder: string, size: string) {
+/** Mounts a small disk, which needs root. Undefined where that is refused. In memory, a sync would cost nothing. */
+export function mountDisk(folder: string, size: string, syncsSlowly = false) {
   mkdirSync(folder, { recursive: true });
-  if (spawnSync('mount', ['-t', 'tmpfs', '-o', `size=${size}`, 'tmpfs', folder]).status !== 0) return undefined;
+  const succeeds = (program: string, ...args: string[]) => spawnSync(program, args).status === 0;
+  const image = `${folder}.img`;
+  const isOnDisk =
+    syncsSlowly &&
+    succeeds('mkfs.ext4', '-q', '-m', '0', image, size) &&
+    succeeds('mount', '-o', 'loop', image, folder);
+  if (!isOnDisk && !succeeds('mount', '-t', 'tmpfs', '-o', `size=${size}`, 'tmpfs', folder)) return undefined;
   const filler = join(folder, 'filler');
   return {
     fill() {

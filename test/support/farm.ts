@@ -24,6 +24,8 @@ import { CLI, Process, run, until } from './process.ts';
 
 export const SHIPPED_ROUTES = readFileSync('routes.yaml', 'utf8');
 export const TIER_STREAMS = ['render-thumbnails', 'render-print', 'render-gpu-xl'];
+/** As every shipped configuration has it. */
+export const SYNCED = 'jetstream { sync_interval: always }';
 export const DEAD = 'render-dead-letter';
 
 export function headersOf(entries: Record<string, string>) {

@@ -113,3 +113,50 @@ test.skipIf(!shapes)('every job shape that carries a tier routes by configuratio
     });
   }
 });
+
+test('remembered matches never change a decision', async () => {
+  const conditions = [
+    'vram_gb > 2',
+    'vram_gb <= 2',
+    'vram_gb = 1',
+    'vram_gb BETWEEN 1 AND 3',
+    'vram_gb IN (0, 3)',
+    'vram_gb % 2 = 0',
+    'vram_gb IS NULL',
+    "task = 'a'",
+    "task NOT IN ('a', 'ab')",
+    "task LIKE 'a%'",
+    'gpu',
+
+    { in: ['a', { var: 'task' }] },
+    { '<': [1, { var: ['vram_gb', 2] }, 3] },
+  ];
+  const job = fc.record(
+    {
+      vram_gb: fc.constantFrom(-1, 0, 0.5, 1, 2, 2.5, 3, 4, 5),
+      task: fc.constantFrom('a', 'ab', 'ax', 'b', 'c'),
+      gpu: fc.boolean(),
+    },
+    { requiredKeys: [] },
+  );
+  const property = fc.property(
+    fc.shuffledSubarray(conditions, { minLength: 1, maxLength: 3 }),
+    fc.array(job, { minLength: 20, maxLength: 20 }),
+    (whens, jobs) => {
+      const routes = [
+        ...whens.map((when, index) => ({ name: `r${index}`, when, to: 'pool' })),
+        { name: 'rest', to: 'pool' },
+      ];
+      const fields = {
+        tier: { default: 'gpu' },
+        vram_gb: { type: 'number' },
+        task: { type: 'string' },
+        gpu: { type: 'boolean' },
+      };
+      const text = JSON.stringify({ tiers: ['gpu'], fields, streams: { pool: {} }, routes });
+      const remembering = routerFor(text);
+      expect(jobs.map((each) => remembering(each).route)).toEqual(jobs.map((each) => routerFor(text)(each).route));
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: 80 });
+});
