@@ -16,7 +16,7 @@ const jobsOf = (count: number) =>
 /** Times from the first job until the last is stored as done, and checks that each ran once. */
 export async function workRate(
   count: number,
-  start: (handle: (frame: number) => void) => Promise<{ close(): Promise<void> }>,
+  start: (handle: (frame: number) => void) => Promise<{ close(): Promise<unknown> }>,
 ) {
   const runs = new Uint8Array(count);
   let [done, first] = [0, 0];
@@ -36,9 +36,9 @@ export async function workRate(
 }
 
 /** Several workers as one. */
-async function pool(size: number, start: () => Promise<{ close(): Promise<void> }>) {
+async function pool(size: number, start: () => Promise<{ close(): Promise<unknown> }>) {
   const workers = await Promise.all(Array.from({ length: size }, start));
-  return { close: async () => void (await Promise.all(workers.map((worker) => worker.close()))) };
+  return { close: () => Promise.all(workers.map((worker) => worker.close())) };
 }
 
 function ourQueue(count: number, concurrency: number, workers: number) {

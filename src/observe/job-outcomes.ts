@@ -5,12 +5,10 @@ import { METRICS } from './metric-catalog.ts';
 import { Histogram, type Series } from './histogram.ts';
 
 const OUTCOMES = new Set(['done', 'retry', 'cancelled', 'failed', 'attempts-exhausted', 'expired', 'lost']);
-const [MINUTE, HOUR] = [60, 3600];
 /** Close enough together that a quantile of hour-long renders means something. */
 const SECONDS = [
-  ...[0.1, 0.3, 1, 2, 5, 10, 30],
-  ...[1, 2, 3, 5, 10, 15, 20, 30, 40, 50].map((minutes) => minutes * MINUTE),
-  ...[1, 1.25, 1.5, 2, 3, 4, 6, 8, 12, 24].map((hours) => hours * HOUR),
+  0.1, 0.3, 1, 2, 5, 10, 30, 60, 120, 180, 300, 600, 900, 1200, 1800, 2400, 3000, 3600, 4500, 5400, 7200, 10_800,
+  14_400, 21_600, 28_800, 43_200, 86_400,
 ];
 
 /** The events of one stream and priority. */

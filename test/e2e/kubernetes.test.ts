@@ -49,8 +49,8 @@ test.skipIf(!hasApiServer || !DATA)(
     const pods = await admittedPods(kubectl);
     await expect(kubectl('-n render run careless --image=none')).rejects.toThrow(/violates PodSecurity "restricted/);
     const scalers = (await kubectl('-n render get scaledobjects -o json')).json.items;
-    expect(Object.keys(pods).sort()).toEqual(
-      ['render-router', ...scalers.map(({ spec }) => spec.scaleTargetRef.name)].sort(),
+    expect(new Set(Object.keys(pods))).toEqual(
+      new Set(['render-router', ...scalers.map(({ spec }) => spec.scaleTargetRef.name)]),
     );
     expect(scalers).toHaveLength(3);
     expect(pods['render-gpu-xl-worker']).toMatchObject({

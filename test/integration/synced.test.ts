@@ -16,7 +16,8 @@ function confirmationsIn(trace: string) {
   for (const line of trace.split('\n')) {
     const [thread, call] = line.split(/[ (]+/);
     const stream = /streams\/([\w-]+)\/msgs\/\d+\.blk/.exec(line)?.[1];
-    if (stream) call.includes('sync') ? syncing.set(thread, stream) : unsynced.add(stream);
+    if (stream && call.includes('sync')) syncing.set(thread, stream);
+    else if (stream) unsynced.add(stream);
     if (syncing.has(thread) && line.endsWith('= 0')) {
       unsynced.delete(syncing.get(thread)!);
       syncing.delete(thread);

@@ -19,7 +19,9 @@ export async function runningFarm(options?: FarmOptions) {
 
 /** Ends the process with the test. */
 export function owned<P extends Process>(process: P, signal?: NodeJS.Signals) {
-  onTestFinished(async () => void (await process.stop(signal)));
+  onTestFinished(async () => {
+    await process.stop(signal);
+  });
   return process;
 }
 
