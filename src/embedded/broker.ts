@@ -9,6 +9,7 @@ import { FarmError, messageOf } from '../job/errors.ts';
 import type { Log } from '../job/log.ts';
 import { sleep, Turns, untilAborted } from '../system/async.ts';
 import { OrphanGuard, signalProcess } from '../system/orphan-guard.ts';
+import { writePrivately } from '../system/private-file.ts';
 import { findNatsServer } from './find-server.ts';
 
 const STARTS_WITHIN_MS = 10 * 60_000;
@@ -88,7 +89,9 @@ async function startServer(program: string, port: number, data: string, log: Log
     if (line.endsWith('Server is ready')) ready.resolve(listening);
     const problem = /\[(?:FTL|ERR|WRN)\] (?!Plaintext passwords)(.*)/.exec(line)?.[1];
     if (problem && problem !== lastProblem) log.warn({}, `nats-server: ${(lastProblem = problem)}`);
-    if (problem && /critical write error|will be DISABLED/i.test(problem)) broken.resolve();
+    // A line about a client has words of the client's own, such as its user name.
+    if (problem && !/ - \w+id:\d+ - /.test(problem) && /critical write error|will be DISABLED/i.test(problem))
+      broken.resolve();
   });
   const fail = (): void => {
     const taken = `Port ${port} is taken. Choose another with --port, or leave out --embedded to use the broker that is there.`;
@@ -120,7 +123,7 @@ async function configure(data: string, { host, config }: BrokerSettings): Promis
     `jetstream { sync_interval: always }\nhost: ${JSON.stringify(host)}\n${config}`,
   ];
   if (text === (await readFile(file, 'utf8').catch(() => ''))) return false;
-  await writeFile(file, text, { mode: 0o600 });
+  writePrivately(file, text);
   return true;
 }
 

@@ -21,6 +21,18 @@ export interface HttpParts {
   status(): Promise<FarmStatus | undefined>;
 }
 
+/** A sick worker's last failure is a job's text. */
+function withoutFailures(status: FarmStatus): FarmStatus {
+  return {
+    ...status,
+    alarms: status.alarms.map((alarm) => ({ ...alarm, message: alarm.message.replace(/ The last failure: [^]*/, '') })),
+    streams: status.streams.map((stream) => ({
+      ...stream,
+      sick: stream.sick && Object.fromEntries(Object.keys(stream.sick).map((host) => [host, ''])),
+    })),
+  };
+}
+
 /** These show no job, and need no login. */
 function addOpenPaths(app: OpenAPIHono<Env>, parts: HttpParts): void {
   app.get('/healthz', (context) => context.text('alive\n'));
@@ -34,7 +46,9 @@ function addOpenPaths(app: OpenAPIHono<Env>, parts: HttpParts): void {
   });
   app.get('/api/status', async (context) => {
     const status = await parts.status();
-    return status ? context.json(status) : context.json({ error: 'The router cannot reach the broker.' }, 503);
+    return status
+      ? context.json(withoutFailures(status))
+      : context.json({ error: 'The router cannot reach the broker.' }, 503);
   });
   app.doc31('/api/openapi.json', { openapi: '3.1.0', info: { title: manifest.name, version: manifest.version } });
   for (const { path, type, read } of PAGE_FILES)

@@ -6,9 +6,11 @@ import { Broker, openBroker } from '../farm/broker.ts';
 import { readLayout } from '../farm/layout.ts';
 import type { Role } from '../job/names.ts';
 import { accessOptions } from '../nats/access.ts';
+import { explained, NotAdmittedError } from '../nats/errors.ts';
 import { type BrokerOptions, withEnvironment } from '../nats/options.ts';
 import { asUser } from '../operations/as-user.ts';
 import { FarmSubmitter } from '../submit/submitter.ts';
+import { Recent } from '../system/recent.ts';
 import { type Env, isLocal } from './origin.ts';
 
 const IDLE_MS = 30_000;
@@ -56,6 +58,12 @@ function addressOf(own: BrokerOptions): BrokerOptions {
 export class Callers {
   private readonly address: BrokerOptions;
   private readonly lines = new Map<string, Line>();
+  private readonly admitsAnyone = new Recent(() =>
+    openBroker(this.address, 'operator').then(
+      (broker) => broker.close().then(() => true),
+      (error: unknown) => (error instanceof NotAdmittedError ? false : Promise.reject(explained(error))),
+    ),
+  );
 
   constructor(own: BrokerOptions) {
     this.address = addressOf(withEnvironment(own));
@@ -73,7 +81,7 @@ export class Callers {
     clearTimeout(line.timer);
     try {
       const caller = await line.caller;
-      if (!caller.broker.nc.info?.auth_required && !isLocal(context))
+      if (!isLocal(context) && !(await this.needsLogin(context, caller)))
         throw new HTTPException(403, {
           message: 'The broker has no logins, so this works only on a loopback address.',
         });
@@ -82,6 +90,11 @@ export class Callers {
       if (--line.requests === 0)
         line.timer = setTimeout(() => this.close(key, line), this.lines.get(key) === line ? IDLE_MS : 0).unref();
     }
+  }
+
+  /** A broker with a default user says that it asks for a login, and still admits anyone. */
+  private async needsLogin({ req }: Context, { broker }: Caller): Promise<boolean> {
+    return !!req.header('authorization') && !!broker.nc.info?.auth_required && !(await this.admitsAnyone.get(IDLE_MS));
   }
 
   closeAll(): void {

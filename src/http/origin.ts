@@ -16,7 +16,11 @@ const hostOf = (context: Context): string => urlOf(context)?.hostname.replace(/^
 
 /** From this machine, and not by way of a proxy or of another name. */
 export function isLocal(context: Context<Env>): boolean {
-  const isProxied = ['forwarded', 'x-forwarded-for'].some((name) => context.req.header(name));
+  const { httpVersion, headers } = context.env.incoming;
+  // nginx speaks HTTP/1.0 unless it is told otherwise, and adds no header.
+  const isProxied =
+    httpVersion === '1.0' ||
+    Object.keys(headers).some((name) => /^(?:via|forwarded|x-real-ip|x-forwarded-.*)$/.test(name));
   return !isProxied && isLoopback(context.env.incoming.socket.remoteAddress) && isLoopback(hostOf(context));
 }
 

@@ -20,15 +20,25 @@ async function ownThrough(broker: Connection, stream: string, subject: string, s
   return through;
 }
 
-/** Removes those that are the oldest on their subject with one request, and the others one by one. */
-export async function removeMessages(broker: Connection, stream: string, messages: readonly Placed[]): Promise<void> {
+/** Removes those that are the oldest on their subject with one request, and the others one by one. Give it none that awaits its redelivery: a purge has a consumer forget which of those are due. */
+export async function removeMessages<Message extends Placed>(
+  broker: Connection,
+  stream: string,
+  messages: readonly Message[],
+  onRemoved: (message: Message) => void = () => {},
+): Promise<void> {
   for (const [subject, own] of Map.groupBy(messages, (message) => message.subject)) {
     const seqs = own.map(({ seq }) => seq);
     const through = seqs.length < WORTH_A_PURGE ? 0 : await ownThrough(broker, stream, subject, new Set(seqs));
     if (through > 0) await broker.jsm.streams.purge(stream, { filter: subject, seq: through + 1 });
+    for (const message of own) if (message.seq <= through) onRemoved(message);
+    const remove = async (message: Message): Promise<void> => {
+      await deleteMessage(broker, stream, message.seq);
+      onRemoved(message);
+    };
     await pMap(
-      seqs.filter((seq) => seq > through),
-      (seq) => deleteMessage(broker, stream, seq),
+      own.filter(({ seq }) => seq > through),
+      remove,
       { concurrency: 256 },
     );
   }

@@ -37,8 +37,12 @@ function isUntouched({ parked, seq, state, priority }: JobRecord & Place, consum
   return parked !== undefined || (seq > handedOut && state === 'waiting');
 }
 
-/** Returns those that were still there. */
-async function removeUntouched(broker: Broker, stream: string, records: (JobRecord & Place)[]): Promise<JobRecord[]> {
+async function removeUntouched(
+  broker: Broker,
+  stream: string,
+  records: (JobRecord & Place)[],
+  onRemoved: (record: JobRecord) => void,
+): Promise<void> {
   const source = broker.names.tierStream(stream);
   const found = await getMessages(
     broker,
@@ -47,14 +51,9 @@ async function removeUntouched(broker: Broker, stream: string, records: (JobReco
   );
   const there = records.flatMap((record) => {
     const message = found.get(record.seq);
-    return message && ticketOf(message) === record.ticket ? { record, message } : [];
+    return message && ticketOf(message) === record.ticket ? { record, ...message } : [];
   });
-  await removeMessages(
-    broker,
-    source,
-    there.map(({ message }) => message),
-  );
-  return there.map(({ record }) => record);
+  await removeMessages(broker, source, there, ({ record }) => onRemoved(record));
 }
 
 /** Undefined when it has ended meanwhile. */
@@ -120,8 +119,9 @@ export async function cancelJobs(parts: CancelParts, ids: string[], tickets?: Se
           isUntouched(record, consumers) ? 'untouched' : 'taken',
         );
         await pMap(taken, async (record) => note(record, await removeHandedOut(broker, record)), { concurrency: 64 });
-        for (const record of await removeUntouched(broker, stream, untouched))
-          note(record, record.parked === 'held' ? 'held' : 'waiting');
+        await removeUntouched(broker, stream, untouched, (record) =>
+          note(record, record.parked === 'held' ? 'held' : 'waiting'),
+        );
       });
     }
   } finally {

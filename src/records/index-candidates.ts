@@ -7,6 +7,7 @@ import { IndexTable, keyOf } from './index-table.ts';
 
 /** A long scan goes by this many sequences at a time, so that other questions are answered in between. */
 const SEQS_A_SLICE = 4096;
+const MOST_BOUNDS = 16;
 const FEW_OPEN = 20_000;
 
 export type Candidate = [record: string, facts: string | null];
@@ -53,7 +54,7 @@ export class Candidates {
   constructor(table: IndexTable, facts: IndexFacts, narrowing: Narrowing) {
     this.table = table;
     const { filter, logic, needsFacts } = narrowing;
-    const bounds = boundsIn(logic);
+    const bounds = boundsIn(logic).slice(0, MOST_BOUNDS);
     const equalTo = (wanted: string): string[] | undefined =>
       bounds.find(({ name, operator }) => name === wanted && operator === 'IN')?.values.map(String);
     const [ids, states, streams] = [

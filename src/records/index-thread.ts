@@ -1,9 +1,12 @@
 /** The thread on which the lead keeps its index, so that no query delays a forward. */
 import { parentPort, workerData } from 'node:worker_threads';
-import { messageOf, UsageError } from '../job/errors.ts';
+import { messageOf } from '../job/errors.ts';
 import type { FromIndex, IndexPlace, ToIndex } from './index-client.ts';
 import { openIndexFile, openInMemory } from './index-file.ts';
 import { JobIndex } from './job-index.ts';
+
+const SELECTIONS = new Set(['select', 'count', 'groups']);
+const SQLITE_ERROR = 1;
 
 const { folder, name, afresh } = workerData as IndexPlace;
 const post = (message: FromIndex): void => parentPort?.postMessage(message);
@@ -24,8 +27,11 @@ async function answer({ id, method, values }: ToIndex): Promise<void> {
   try {
     post({ id, answer: await Reflect.apply(index[method], index, values) });
   } catch (error) {
-    if (!(error instanceof UsageError)) throw error;
-    post({ id, misuse: error.message });
+    // A selection is its asker's own text, so only a failing store is the index's fault.
+    const isTheAskers =
+      SELECTIONS.has(method) && ((error as { errcode?: number }).errcode ?? SQLITE_ERROR) === SQLITE_ERROR;
+    if (!isTheAskers) throw error;
+    post({ id, misuse: messageOf(error) });
   }
   // This also ends any selection that is under way.
   if (method === 'close') process.exit();

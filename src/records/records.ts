@@ -123,9 +123,9 @@ export class Records {
 
   private async foldEvents(isUrgent: boolean): Promise<boolean> {
     const { broker, signal } = this.parts;
+    const folded = this.watchers.folding();
     const info = await leaderInfo(broker, broker.names.events);
     if (this.isResting(info) && !isUrgent) return false;
-    this.watchers.forgetHeard();
     const { seq } = await this.validCursor(info);
     for await (const page of scan(broker, broker.names.events, { from: seq + 1, to: info.state.last_seq })) {
       for (const part of partsOf(page)) {
@@ -136,6 +136,7 @@ export class Records {
         if (!isUrgent && isDue && this.isResting(await leaderInfo(broker, broker.names.events))) return false;
       }
     }
+    folded();
     const firstSeq = info.state.first_seq;
     if (firstSeq !== this.firstSeq) await this.index.call('forgetBefore', (this.firstSeq = firstSeq));
     return true;

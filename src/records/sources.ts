@@ -1,8 +1,9 @@
+import pMap from 'p-map';
 import type { Broker } from '../farm/broker.ts';
 import { fromHistory } from '../farm/unrouted.ts';
 import type { StoredMessage } from '../job/message.ts';
 import { removeMessages } from '../nats/remove.ts';
-import { getMessages } from '../nats/stored.ts';
+import { deleteMessage, getMessages } from '../nats/stored.ts';
 import type { Step } from './move-plan.ts';
 import { removeLetters } from './remove-letters.ts';
 
@@ -37,7 +38,13 @@ export async function removeSources(broker: Broker, moved: readonly Loaded[]): P
   const letters = moved.flatMap(({ step, source }) => (step.kind === 'replay' && !step.isGone && source) || []);
   if (letters.length > 0) await removeLetters(broker, letters);
   const queued = moved.filter(({ step }) => step.kind !== 'replay' && !step.isGone);
-  for (const [stream, own] of Map.groupBy(queued, ({ step }) => sourceStreamOf(broker, step)))
+  const { unstarted = [], tried = [] } = Object.groupBy(queued, ({ step }) =>
+    step.kind === 'queue' && step.attempts === step.job.earlierAttempts ? 'unstarted' : 'tried',
+  );
+  await pMap(tried, ({ step }) => deleteMessage(broker, sourceStreamOf(broker, step), step.job.seq), {
+    concurrency: 256,
+  });
+  for (const [stream, own] of Map.groupBy(unstarted, ({ step }) => sourceStreamOf(broker, step)))
     await removeMessages(
       broker,
       stream,

@@ -5,7 +5,7 @@ import { incomingSeqOf } from '../job/message.ts';
 export class Watchers {
   private readonly bySeq = new Map<number, Set<() => void>>();
   /** The jobs whose workers have announced an end that the index may not have yet. */
-  private heard = new Set<number>();
+  private readonly heard = new Set<number>();
   private readonly onFirst: () => void;
 
   constructor(onFirst: () => void) {
@@ -43,8 +43,14 @@ export class Watchers {
     this.wake(incomingSeqOf(ticket));
   }
 
-  /** The index is about to fold all that has been heard of. */
-  forgetHeard(): void {
-    this.heard = new Set();
+  /** Call it as a fold begins, and what it returns once that has come to its end. */
+  folding(): () => void {
+    const { heard } = this;
+    const { size } = heard;
+    return () =>
+      heard
+        .values()
+        .take(size)
+        .forEach((seq) => heard.delete(seq));
   }
 }

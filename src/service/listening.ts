@@ -86,6 +86,12 @@ export class Listening {
   }
 
   private writeFiles(): void {
-    if (this.urls) this.logins.writeFiles(this.urls, this.ca === undefined ? undefined : readSecretFile('CA', this.ca));
+    // A certificate's file may hold its key too.
+    const certificates =
+      this.ca &&
+      readSecretFile('CA', this.ca)
+        .toString()
+        .match(/-+BEGIN CERTIFICATE-+[^-]+-+END CERTIFICATE-+/g);
+    if (this.urls) this.logins.writeFiles(this.urls, certificates ? `${certificates.join('\n')}\n` : undefined);
   }
 }

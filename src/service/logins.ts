@@ -1,16 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { permissionFiles, userNameOf } from '../generate/permissions.ts';
 import { Names, type Role } from '../job/names.ts';
 import type { Farm } from '../rules/farm.ts';
+import { writePrivately } from '../system/private-file.ts';
 
 const ACCOUNT = 'RENDER';
-
-function writePrivately(file: string, content: string | Buffer): void {
-  writeFileSync(`${file}.new`, content, { mode: 0o600, flush: true });
-  renameSync(`${file}.new`, file);
-}
 
 /** The users of an embedded broker that listens beyond loopback, kept in private files beside its data. */
 export class Logins {
@@ -57,7 +53,7 @@ export class Logins {
   }
 
   /** A file for each user, which both a shell and systemd can read. */
-  writeFiles(shared: Record<string, string>, ca: Buffer | undefined): void {
+  writeFiles(shared: Record<string, string>, ca: string | undefined): void {
     if (ca) writePrivately(join(this.folder, 'ca.crt'), ca);
     for (const { user, password } of this.roles().map((role) => this.loginOf(role))) {
       const variables = { ...shared, RENDER_NAMESPACE: this.names.namespace, NATS_USER: user, NATS_PASSWORD: password };

@@ -78,17 +78,14 @@ async function shelve(supervisor: Supervisor, control: Control, jobs: JobRecord[
     ))
       moved.add(job.ticket);
   const missed = jobs.filter(({ ticket }) => !moved.has(ticket));
-  if (to) {
-    for (const { id, ticket } of missed) writer.events.add({ kind: 'wished', id, ticket, priority: to });
-    await records.catchUp();
-    return jobs.length;
-  }
-  // A fair stream may have given some their turn since they were selected.
+  if (to) for (const { id, ticket } of missed) writer.events.add({ kind: 'wished', id, ticket, priority: to });
   await records.catchUp();
   const now = await records.index.call(
     'withTickets',
     missed.map(({ ticket }) => ticket),
   );
+  if (to) return moved.size + now.filter((record) => record && isOpen(record.state)).length;
+  // A fair stream may have given some their turn since they were selected.
   const again = now.flatMap((record, index) =>
     record && record.seq !== missed[index]?.seq && verdictOf(control, record) === 'changed' ? record : [],
   );

@@ -55,7 +55,9 @@ export async function endFamily(family: Family, killAfterMs: number): Promise<vo
   let members = descendantsOf(family);
   const signal = (name: NodeJS.Signals | 0): boolean =>
     [-family.root, ...members].map((pid) => signalProcess(pid, name)).includes(true);
-  if (!signal('SIGTERM')) return;
+  // Once each, since a program may take a second TERM for an order to quit at once.
+  const asked = (members.length > 0 ? members : [-family.root]).map((pid) => signalProcess(pid, 'SIGTERM'));
+  if (!asked.includes(true) && !signal(0)) return;
   for (
     const until = performance.now() + killAfterMs;
     signal(0) && performance.now() < until;

@@ -19,7 +19,7 @@ const ENDS_AN_EVENT = 64;
 const EVENTS_WITHIN_MS = 400;
 
 /** Past both, it takes no more jobs: acks that lagged by a whole lease would have their jobs run again. */
-const BEHIND = { jobs: 256, ms: 250 };
+const BEHIND = { jobs: 128, ms: 50 };
 
 interface Completion {
   held: Held;

@@ -118,3 +118,30 @@ test('with a certificate it speaks only TLS, gives a new stream its login, and k
   expect(envOf('submitter').NATS_PASSWORD).toBe(submitter.NATS_PASSWORD);
   expect(JSON.parse((await (await serve()).get('/api/jobs/a')).text).state).toBe('done');
 });
+
+test("a key in the certificate's file is not handed out, and a user's name cannot restart the broker", async () => {
+  const cwd = scratchDirectory();
+  writeFileSync(join(cwd, 'routes.yaml'), SHIPPED_ROUTES);
+  await run(
+    'openssl',
+    'req -x509 -newkey ed25519 -nodes -subj /CN=farm -addext subjectAltName=IP:127.0.0.1 -keyout both.pem -out both.pem'.split(
+      ' ',
+    ),
+    { cwd },
+  );
+  const flags = '--port 0 --http 127.0.0.1:0 --listen 127.0.0.1 --cert both.pem --key both.pem'.split(' ');
+  const router = await owned(
+    new RouterProcess(process.execPath, [CLI, 'serve', '--embedded', ...flags], { cwd }),
+    'SIGTERM',
+  ).ready();
+  const logins = join(cwd, 'render-router-data/logins');
+  expect(readFileSync(join(logins, 'ca.crt'), 'utf8')).toMatch(/^-+BEGIN CERTIFICATE-+[^-]+-+END CERTIFICATE-+\n$/);
+
+  const env: any = {
+    ...parseEnv(readFileSync(join(logins, 'render-viewer.env'), 'utf8')),
+    NATS_CA: join(logins, 'ca.crt'),
+  };
+  await cli(['status', '--user', 'will be DISABLED'], { env });
+  await router.printed(/will be DISABLED/);
+  expect([(await cli(['status'], { env })).code, router.output.includes('cannot write')]).toEqual([0, false]);
+});

@@ -198,3 +198,31 @@ test("a broker's token is taken, until it is changed", async () => {
   await farm.server.restart();
   await expect.poll(async () => (await call('/api/workers')).status).toBe(401);
 });
+
+test('a broker with a default user counts as having no logins', async () => {
+  const { router } = await runningFarm({
+    config: 'accounts { FARM { jetstream: enabled, users: [{ user: u, password: p }] } }\nno_auth_user: u',
+  });
+  const call = await callerOf(router);
+  const afar = [{}, { authorization: 'Bearer made-up' }].map((login) =>
+    call('/api/workers', undefined, { host: 'router-1', ...login }),
+  );
+  expect([
+    (await call('/api/workers')).status,
+    ...(await Promise.all(afar)).map(({ status }) => status === 200),
+  ]).toEqual([200, false, false]);
+});
+
+test("a senseless selection leaves the index alone, and the open status has no job's failure", async () => {
+  const { farm, router } = await poolFarm();
+  await farm.submit([{ n: 1 }]);
+  const answer = await farm.nc.request('render.ask.jobs', '{"filter":{"where":5}}', { timeout: 10_000 });
+  expect(answer.json()).toMatchObject({ isMisuse: true });
+  expect((await farm.cli(['jobs', '--where', Array(1500).fill('n>0').join(' AND ')])).code).toBe(0);
+  expect(router.output).not.toContain('is rebuilt');
+
+  const sick = () => farm.nc.publish('render.workers.pool', '{"id":"w","host":"node-1","sick":"private"}');
+  await expect.poll(() => (sick(), farm.alarms())).toContain('sick-worker');
+  sick();
+  expect((await router.get('/api/status')).text).toMatch(/^(?!.*private).*sick-worker/);
+});

@@ -182,6 +182,9 @@ test("ten jobs behind another artist's 4,000 are served within the next hundred,
   await farm.publishMany(4000, (index) => ({ id: `ann-${index}`, user: 'ann' }));
   await farm.publishMany(10, (index) => ({ id: `bo-${index}`, user: 'bo' }));
   await farm.routed();
+  await expect
+    .poll(async () => [(await farm.jsm.consumers.info('pool', 'normal')).num_pending, await farm.count('pool')])
+    .toEqual([16, 4010]);
   const { ahead } = await farm.why('bo-9');
 
   const served: string[] = [];

@@ -61,7 +61,7 @@ export class RouterProcess extends Process {
   }
 
   async residentBytes() {
-    return Number(/^process_resident_memory_bytes (\d+)/m.exec((await this.get('/metrics')).text)![1]);
+    return Number(/^process_resident_memory_bytes\S* (\d+)/m.exec((await this.get('/metrics')).text)![1]);
   }
 
   /** The value of one series, named as `/metrics` writes it but without the prefix. */
