@@ -36,7 +36,7 @@ export async function workRate(
 }
 
 /** Several workers as one. */
-async function pool(size: number, start: () => Promise<{ close(): Promise<unknown> }>) {
+export async function pool(size: number, start: () => Promise<{ close(): Promise<unknown> }>) {
   const workers = await Promise.all(Array.from({ length: size }, start));
   return { close: () => Promise.all(workers.map((worker) => worker.close())) };
 }

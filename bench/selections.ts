@@ -1,6 +1,6 @@
 import type { Operator } from '../src/index.ts';
 import type { TestFarm } from '../test/support/farm.ts';
-import { workRate } from './bullmq.ts';
+import { pool, workRate } from './bullmq.ts';
 import { jobOf } from './jobs.ts';
 import { library, printRates } from './library.ts';
 import { inTurn, medianSeconds, memoryMb, ROUNDS, secondsFor, succeeds, whole } from './measure.ts';
@@ -81,8 +81,8 @@ export async function selections() {
 }
 
 export async function fairTurns() {
-  const jobs = 30_000;
-  const rate = (settings: string) => () =>
+  const jobs = 15_000;
+  const rate = (settings: string, workers: number) => () =>
     withFarm(
       {
         routes: `tiers: [cpu]\nfields: { user: { type: string } }\nstreams: { pool: { ${settings} } }\nroutes: [{ name: all, to: pool }]`,
@@ -92,15 +92,19 @@ export async function fairTurns() {
         await fill(farm, jobs, (frame) => JSON.stringify({ tier: 'cpu', frame, user: `artist-${frame % 1000}` }));
         await farm.routed();
         return workRate(jobs, (handle) =>
-          library.createWorker({
-            server: farm.url,
-            stream: 'pool',
-            concurrency: 32,
-            handler: async (job) => handle(job.json<any>().frame),
-          }),
+          pool(workers, () =>
+            library.createWorker({
+              server: farm.url,
+              stream: 'pool',
+              concurrency: 32 / workers,
+              handler: async (job) => handle(job.json<any>().frame),
+            }),
+          ),
         );
       },
     );
-  console.log(`\nWorking ${whole(jobs)} no-op jobs of 1,000 artists at concurrency 32`);
-  printRates(await inTurn({ 'a fair stream': rate('fair_by: user'), 'a plain stream': rate('') }));
+  for (const workers of [4, 1]) {
+    console.log(`\nWorking ${whole(jobs)} no-op jobs of 1,000 artists, in 32 slots on ${workers} worker(s)`);
+    printRates(await inTurn({ 'a fair stream': rate('fair_by: user', workers), 'a plain stream': rate('', workers) }));
+  }
 }

@@ -87,7 +87,7 @@ async function startServer(program: string, port: number, data: string, log: Log
     const address = /client connections on \[?(\S+?)\]?:(\d+)$/.exec(line);
     if (address) [host, listening] = [address[1] ?? '', Number(address[2])];
     if (line.endsWith('Server is ready')) ready.resolve(listening);
-    const problem = /\[(?:FTL|ERR|WRN)\] (?!Plaintext passwords)(.*)/.exec(line)?.[1];
+    const problem = /\[(?:FTL|ERR|WRN)\] (?!Plaintext passwords|.*old update ignored)(.*)/.exec(line)?.[1];
     if (problem && problem !== lastProblem) log.warn({}, `nats-server: ${(lastProblem = problem)}`);
     // A line about a client has words of the client's own, such as its user name.
     if (problem && !/ - \w+id:\d+ - /.test(problem) && /critical write error|will be DISABLED/i.test(problem))

@@ -17,6 +17,8 @@ export class FairTurns {
   private readonly news = new Wakeup();
   private hasNews = false;
   private lookMs = LOOKS_MS.least;
+  /** A release waits for any other move, and the pool must have enough for that long. */
+  private releaseMs = 0;
   private pace = { delivered: Infinity, at: 0, jobsAMs: 0 };
 
   constructor(supervisor: Supervisor, stream: string) {
@@ -53,10 +55,14 @@ export class FairTurns {
     const ready = consumers.find((consumer) => consumer.priority === priority)?.num_pending ?? 0;
     const ahead = streams[stream].fairBy === undefined ? ready + AHEAD.most : this.aheadFor(consumers);
     if (ready > ahead / 2) return 0;
+    const began = performance.now();
     await records.catchUp();
     const next = await records.index.call('takeTurns', stream, `turn-${priority}`, ahead - ready);
-    return (await moveRecords(supervisor, stream, next, (job, message) => shelvingStep('turn', job, message, rules)))
-      .length;
+    const released = await moveRecords(supervisor, stream, next, (job, message) =>
+      shelvingStep('turn', job, message, rules),
+    );
+    this.releaseMs = performance.now() - began;
+    return released.length;
   }
 
   private aheadFor(consumers: PoolConsumer[]): number {
@@ -70,6 +76,6 @@ export class FairTurns {
       pace.jobsAMs * Math.exp((pace.at - at) / AHEAD.ms) +
       Math.max(0, delivered - pace.delivered) / Math.max(AHEAD.ms, at - pace.at);
     this.pace = { delivered, at, jobsAMs: recent };
-    return Math.min(AHEAD.most, Math.round(AHEAD.jobs + recent * AHEAD.ms));
+    return Math.min(AHEAD.most, Math.round(AHEAD.jobs + recent * Math.max(AHEAD.ms, this.releaseMs * 3)));
   }
 }

@@ -21,8 +21,7 @@ function collector(): Collect {
 }
 
 /**
- * Keeps short-lived garbage to a fixed size. Node lets it reach 200 MB, and the flag that limits it is
- * only read at the start.
+ * Keeps garbage to a fixed size. V8 hardly counts buffers, and lets those of large jobs reach 100 MB.
  */
 export function noteGarbage(bytes: number): void {
   garbageBytes += bytes;

@@ -59,7 +59,13 @@ export class Rig {
 
   async start() {
     const { farm } = this;
-    if (this.isSingle) farm.servers.push(await new NatsServer(farm.path('n0'), `${SYNCED}\n${ACCOUNTS}\n`).start());
+    if (this.isSingle)
+      farm.servers.push(
+        await new NatsServer(
+          farm.path('n0'),
+          `${SYNCED.replace('{', '{ max_file_store: 100GB,')}\n${ACCOUNTS}\n`,
+        ).start(),
+      );
     else await this.startCluster();
     await this.connect();
     farm.writeRoutes(this.routes());
@@ -89,6 +95,8 @@ export class Rig {
 
   /** Starts a command, which may fail under a fault. */
   control(...args: string[]) {
+    // Reroutes of a whole backlog would queue up for longer than the campaign lasts.
+    if (args[0] === 'reroute') args.push('--where', `number > ${this.sent - 10_000}`);
     if (args[0] === 'cancel') for (const id of args.slice(1)) this.cancels.getOrInsert(id, undefined);
     const note = ({ json }: any) => {
       if (args[0] === 'cancel')
