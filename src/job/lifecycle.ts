@@ -17,7 +17,7 @@ import { type Attempt, isOpen, type JobRecord, type JobState } from './record.ts
  * | dead-lettered | no record, open, lost      | dead                    |
  * | cancelled     | no record, open, lost      | cancelled               |
  * | cut-off       | open                       | not-routed, for a refill |
- * | lost          | open                       | lost                    |
+ * | lost          | open                       | lost, or cancelled if that had begun |
  *
  * In any other state an event changes at most the details. Each may come twice.
  */
@@ -52,6 +52,7 @@ export type Happening =
   | { kind: 'acked' }
   | ({ kind: 'dead-lettered'; letter: number; reason: Reason; detail: string; stream?: string } & Origin)
   | ({ kind: 'cancelled' } & Partial<Place>)
+  | { kind: 'cancelling' }
   | { kind: 'cut-off' }
   | { kind: 'lost'; detail: string }
   | { kind: 'replayed'; as: number }
@@ -190,7 +191,10 @@ export function next(before: JobRecord | undefined, event: RecordEvent, at: numb
       const attempts = closed(record.attempts, 'lapsed', at);
       return { ...record, attempts, stored: false, seq: 0, state: isOpen(record.state) ? 'not-routed' : record.state };
     }
+    case 'cancelling':
+      return isOpen(record.state) ? { ...record, cancelling: true } : record;
     case 'lost':
+      if (record.cancelling && isOpen(record.state)) return ending(record, 'cancelled', at);
       return isOpen(record.state)
         ? { ...ending(record, 'lost', at), detail: event.detail }
         : { ...record, stored: false };

@@ -79,6 +79,8 @@ export interface JobRecord {
   letter?: number;
   /** The sequence in the incoming stream at which its letter was submitted again. */
   replayedAs?: number;
+  /** `cancel` has begun to remove it. */
+  cancelling?: boolean;
   /** Set on a lost job whose id has been submitted again. */
   superseded?: boolean;
   /** Set on a job that was sent again after its end: what makes two submissions the same. */

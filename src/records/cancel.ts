@@ -73,8 +73,8 @@ async function removeHandedOut(broker: Broker, record: JobRecord & Place): Promi
 }
 
 /**
- * Cancels the open and lost jobs that have these ids now, or of those only `tickets`. A job is removed before that is
- * recorded, so an interruption leaves it lost at worst, and never running under a record that says cancelled.
+ * Cancels the open and lost jobs that have these ids now, or of those only `tickets`. The intent is recorded before a
+ * job is removed, and the end after that, so an interruption leaves it neither lost nor running under a record that says cancelled.
  */
 export async function cancelJobs(parts: CancelParts, ids: string[], tickets?: Set<string>): Promise<Cancellation[]> {
   const { broker, events } = parts;
@@ -115,6 +115,8 @@ export async function cancelJobs(parts: CancelParts, ids: string[], tickets?: Se
       note(record, record.state === 'lost' ? 'lost' : 'unrouted');
     for (const [stream, own] of Map.groupBy(records.filter(isQueued), (record) => record.stream)) {
       await parts.withGateLocked(stream, async (consumers) => {
+        for (const { id, ticket } of own) events.add({ kind: 'cancelling', id, ticket });
+        await events.tryFlush();
         const { untouched = [], taken = [] } = Object.groupBy(own, (record) =>
           isUntouched(record, consumers) ? 'untouched' : 'taken',
         );

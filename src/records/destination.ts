@@ -6,7 +6,7 @@ import type { Addressed } from '../job/message.ts';
 import { ATOMIC } from '../nats/atomic.ts';
 import type { BatchPublisher } from '../nats/batch.ts';
 import type { StreamInfo } from '../nats/client.ts';
-import { leaderInfo } from '../nats/stored.ts';
+import { getMessage, leaderInfo } from '../nats/stored.ts';
 import { endsWithin, Turns } from '../system/async.ts';
 import { acksOf } from './advisories.ts';
 import type { Copy } from './copies.ts';
@@ -116,7 +116,7 @@ export class Destination {
     let tail = this.tail ?? { created, seq: 0, since: 0 };
     if (tail.created !== created || state.last_seq < (this.last ?? tail.seq)) {
       const after = tail.created === created ? state.last_seq : 0;
-      await this.noteCut(after, tail.created !== created);
+      await this.noteCut(tail.created !== created);
       tail = { created, seq: Math.min(after, tail.seq), since };
       [this.last, this.unclaimed] = [undefined, undefined];
     }
@@ -205,11 +205,16 @@ export class Destination {
     return jobs.length;
   }
 
-  /** The sequences past `after` will be used again, so what is known of their old jobs is recorded first. */
-  private async noteCut(after: number, wasDeleted: boolean): Promise<void> {
+  /** The last sequences will be used again, so what is known of their old jobs is recorded first. */
+  private async noteCut(wasDeleted: boolean): Promise<void> {
     const { broker, events } = this.parts;
     if (this.stream === broker.names.deadLetters) return;
     const stream = broker.names.streamOf(this.stream);
+    // The broker may remember a higher sequence than it has jobs for.
+    const newest = wasDeleted
+      ? undefined
+      : await getMessage(broker, this.stream, { last_by_subj: broker.names.jobs(stream, '*') });
+    const after = newest?.seq ?? 0;
     for await (const page of acksOf(broker, this.stream))
       events.add({ kind: 'acks', stream, seqs: page.map(({ seq }) => seq) });
     events.add({ kind: 'cut', stream, after, wasDeleted });

@@ -1,12 +1,12 @@
 import type { Broker } from '../farm/broker.ts';
 import { HEADER, headerValue } from '../job/headers.ts';
 import type { RecordEvent } from '../job/lifecycle.ts';
-import { ticketOf } from '../job/message.ts';
 import { Refusal } from '../job/reasons.ts';
 import { leaderInfo, scan, streamInfo } from '../nats/stored.ts';
 import { printable } from '../text/text.ts';
 import { replayIdOf } from './copies.ts';
 import { type MovePlan, positionsOf, type Step } from './move-plan.ts';
+import { survey } from './survey.ts';
 
 export async function endOfIncoming(broker: Broker): Promise<{ created: string; seq: number }> {
   const { created, state } = await leaderInfo(broker, broker.names.incoming);
@@ -31,10 +31,15 @@ export async function findCopies(broker: Broker, plan: MovePlan): Promise<(numbe
   if (info?.created !== plan.created) return [];
   const last = info.state.last_seq;
   if (plan.to === broker.names.incoming) return findReplays(broker, plan, last);
-  const present = new Map<number, string>();
-  for await (const page of scan(broker, plan.to, { from: plan.after + 1, to: last }))
-    for (const message of page) present.set(message.seq, ticketOf(message));
-  return positionsOf(plan, last, present);
+  // The events count too: a lead that was deposed may have left a plan whose sequences other jobs have had since.
+  const { tickets } = await survey(
+    broker,
+    plan.to,
+    { created: plan.created, seq: plan.after, since: plan.since ?? 0 },
+    last,
+    () => {},
+  );
+  return positionsOf(plan, last, tickets);
 }
 
 /** The event for a step whose copy is stored at `seq`. */

@@ -1,7 +1,7 @@
 import { isOpen, type JobRecord } from '../job/record.ts';
 
 /** A change to the tables, or to what the lifecycle makes of an event, needs a new number. The index is then rebuilt. */
-export const INDEX_VERSION = 4;
+export const INDEX_VERSION = 5;
 
 /** Which records the supervisor must keep an eye on. */
 export const WATCH = { none: 0, stored: 1, lost: 2, cutOff: 3 } as const;

@@ -36,6 +36,8 @@ export interface MovePlan {
   created: string;
   /** Its last sequence before the write. */
   after: number;
+  /** What became of later sequences is told after this event. */
+  since?: number;
   steps: Step[];
 }
 

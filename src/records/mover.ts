@@ -119,10 +119,11 @@ export class Mover {
     const { broker, writer } = this.parts;
     const store = async () => {
       await writer.confirmLead();
+      const since = writer.events.lastSeq;
       const { created, seq: after } =
         to === broker.names.incoming ? await endOfIncoming(broker) : await writer.to(to).align();
       const moves = firstPlanned(await withCopies(broker, jobs, after), Math.min(broker.maxPayload / 2, 256 * 1024));
-      const plan: MovePlan = { to, created, after, steps: moves.map(({ step }) => step) };
+      const plan: MovePlan = { to, created, after, since, steps: moves.map(({ step }) => step) };
       await broker.state.put(MOVE_KEY, plan);
       return { plan, moves };
     };

@@ -8,7 +8,7 @@ import { acceptedMillisOf, incomingSeqOf } from '../job/message.ts';
  * is only the ack: it is the next job's, since a lane writes in order. With no evidence at all, the job is sent again.
  */
 export class Unclaimed {
-  private readonly tickets: Map<number, string>;
+  readonly tickets: Map<number, string>;
   private readonly seqs: Map<string, number>;
   private readonly ackedAt: Map<number, number>;
   private readonly lastAcked: number;

@@ -178,15 +178,11 @@ export class Reconciler {
     if (jobs.length === 0) return;
     for (const job of jobs) writer.events.add({ kind: 'lost', id: job.id, ticket: job.ticket, detail: detailOf(job) });
     await writer.events.flush();
-    for (const { id, ticket, priority } of jobs)
-      broker.announceOutcome({ id, ticket, stream, priority, outcome: 'lost' });
-    log.error(
-      { stream },
-      `${count(jobs.length, 'job')} left ${stream} with no sign of an end: ${listOf(
-        jobs.map(({ id }) => id),
-        5,
-      )}.`,
-    );
+    for (const { id, ticket, priority, cancelling } of jobs)
+      broker.announceOutcome({ id, ticket, stream, priority, outcome: cancelling ? 'cancelled' : 'lost' });
+    const ids = jobs.flatMap(({ id, cancelling }) => (cancelling ? [] : id));
+    if (ids.length > 0)
+      log.error({ stream }, `${count(ids.length, 'job')} left ${stream} with no sign of an end: ${listOf(ids, 5)}.`);
   }
 }
 

@@ -96,7 +96,7 @@ export class Rig {
   /** Starts a command, which may fail under a fault. */
   control(...args: string[]) {
     // Reroutes of a whole backlog would queue up for longer than the campaign lasts.
-    if (args[0] === 'reroute') args.push('--where', `number > ${this.sent - 10_000}`);
+    if (args[0] === 'reroute') args.push('--where', `number BETWEEN ${this.sent - 5000} AND ${this.sent}`);
     if (args[0] === 'cancel') for (const id of args.slice(1)) this.cancels.getOrInsert(id, undefined);
     const note = ({ json }: any) => {
       if (args[0] === 'cancel')

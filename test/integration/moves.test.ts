@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { SYNCED } from '../support/farm.ts';
 import type { FarmOptions, TestFarm } from '../support/farm.ts';
 import { EXACTLY_ONCE, numbered, runningFarm, tally } from '../support/fixture.ts';
 import { until } from '../support/process.ts';
@@ -110,4 +111,49 @@ test('a ttl does not read the jobs that are retrying', async () => {
     farm.nc.subscribe(`$JS.API.${request}`, { callback: () => requests[request]++ });
   await until('some passes', () => requests['CONSUMER.INFO.pool.low'] >= 10);
   expect(requests['DIRECT.GET.pool']).toBe(0);
+});
+
+test('a plan that a deposed lead left behind takes no job, although its sequences have come and gone', async () => {
+  const routes =
+    'tiers: [a, b]\nstreams: { pool:, other: }\nroutes: [{ name: a, tier: a, to: pool }, { name: b, to: other }]';
+  const { farm, router } = await runningFarm({ routes });
+  await farm.submit([{ id: 'kept', tier: 'b' }]);
+  await farm.spawn('work', 'pool', '--', 'true').printed(/Working on/);
+  await farm.submit([{ id: 'finished', tier: 'a' }], '--wait');
+  await farm.drained('pool');
+  await router.stop('SIGTERM');
+
+  const [{ seq, headers }] = await farm.read('other');
+  const stamp = headers.last('Nats-Time-Stamp');
+  const time = Date.parse(`${stamp.slice(0, 19)}Z`) / 1000 + stamp.slice(20, -1).padEnd(9, '0');
+  const job = {
+    stream: 'other',
+    seq,
+    time,
+    id: 'kept',
+    ticket: headers.get('Nats-Msg-Id'),
+    priority: 'normal',
+    earlierAttempts: 0,
+  };
+  const steps = [{ kind: 'queue', cause: 'rerouted', job, stream: 'pool', priority: 'normal', attempts: 0 }];
+  await farm.publish(
+    { to: 'pool', created: (await farm.jsm.streams.info('pool')).created, after: 0, since: 0, steps },
+    undefined,
+    '$KV.render-state.move',
+  );
+  await farm.startRouter();
+  await expect.poll(() => farm.why('kept')).toMatchObject({ state: 'done', attempts: [{ outcome: 'done' }] });
+});
+
+test('a cancel that is cut off leaves no job lost', async () => {
+  const { farm, router } = await runningFarm({ config: SYNCED });
+  await farm.submit(numbered(4000).map((id, frame) => ({ id, frame, tier: 'cpu' })));
+  await farm.routed();
+  const command = farm.spawn('cancel', '--where', 'frame > 0');
+  await until('the first removals', async () => (await farm.count('render-thumbnails')) < 3900);
+  await Promise.all([command.stop(), router.stop()]);
+  await farm.startRouter();
+  const states = async () => (await farm.cli(['jobs', '--group-by', 'stream', '--json'])).json.states;
+  await expect.poll(async () => (await states()).waiting === (await farm.count('render-thumbnails'))).toBe(true);
+  expect(Object.keys(await states()).sort()).toEqual(['cancelled', 'waiting']);
 });
