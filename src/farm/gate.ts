@@ -18,7 +18,12 @@ export interface Gate {
   lock?: 'shut' | 'opening';
 }
 
-export const UNTIL_RESUMED = new Date('2200-01-01T00:00:00Z');
+const UNTIL_RESUMED = new Date('2200-01-01T00:00:00Z');
+/** A date of its own, so that a pause which outlives its lock cannot pass for an operator's. */
+const UNTIL_UNLOCKED = new Date('2199-01-01T00:00:00Z');
+
+export const isLockPause = ({ paused, config }: PoolConsumer): boolean =>
+  paused === true && Date.parse(config.pause_until ?? '') === UNTIL_UNLOCKED.getTime();
 /** After this long, whoever was opening the gate has died. */
 const OPENS_WITHIN_MS = 5000;
 
@@ -28,14 +33,14 @@ export async function readGate(broker: Broker, stream: string): Promise<Gate> {
   return (await broker.state.get<Gate>(gateKey(stream), 'paused')).value ?? { paused: false };
 }
 
-export async function isGateShut(broker: Broker, stream: string): Promise<boolean> {
-  const { paused, lock } = await readGate(broker, stream);
-  return paused || lock === 'shut';
+/** Until when a stream's consumers are to be paused, if at all. */
+export function pauseOf({ paused, lock }: Gate): Date | undefined {
+  return paused ? UNTIL_RESUMED : lock === 'shut' ? UNTIL_UNLOCKED : undefined;
 }
 
 /** With no lock, the consumers have the last word, so that a pause by another tool counts too. */
 function wishOf(gate: Gate | undefined, consumers: PoolConsumer[]): boolean {
-  return gate?.lock ? gate.paused : consumers.some(({ paused }) => paused);
+  return gate?.lock ? gate.paused : consumers.some((consumer) => consumer.paused && !isLockPause(consumer));
 }
 
 export async function isPaused(broker: Broker, stream: string, consumers: PoolConsumer[]): Promise<boolean> {
@@ -66,9 +71,9 @@ async function change(
 }
 
 /** Returns the consumers once they have stopped: on a cluster, the answer to a pause comes before that. */
-async function pauseConsumers(broker: Broker, stream: string): Promise<PoolConsumer[]> {
+async function pauseConsumers(broker: Broker, stream: string, until: Date | undefined): Promise<PoolConsumer[]> {
   for (const priority of PRIORITIES.toReversed())
-    await broker.jsm.consumers.pause(broker.names.tierStream(stream), priority, UNTIL_RESUMED);
+    await broker.jsm.consumers.pause(broker.names.tierStream(stream), priority, until);
   for (let tries = 0; tries < 100; tries++) {
     const consumers = await poolConsumers(broker, stream);
     if (consumers.every(({ paused }) => paused)) return consumers;
@@ -80,10 +85,16 @@ async function pauseConsumers(broker: Broker, stream: string): Promise<PoolConsu
 /** For whoever has set `lock: opening`. */
 async function finishOpening(broker: Broker, stream: string, { paused }: Gate): Promise<void> {
   const name = broker.names.tierStream(stream);
-  if (!paused) {
+  if (paused) await pauseConsumers(broker, stream, UNTIL_RESUMED);
+  else {
     for (const priority of PRIORITIES) await broker.jsm.consumers.resume(name, priority);
-    // A cluster applies it a moment later, and a pause that lingered would pass for an operator's.
-    for (let tries = 0; tries < 100 && wishOf(undefined, await poolConsumers(broker, stream)); tries++) await sleep(20);
+    // A cluster applies it a moment later, and the bell must not come before that.
+    for (
+      let tries = 0;
+      tries < 100 && (await poolConsumers(broker, stream)).some((consumer) => consumer.paused);
+      tries++
+    )
+      await sleep(20);
     broker.ring(name);
   }
   await change(broker, stream, (gate) => (gate.lock === 'opening' ? { paused: gate.paused } : gate), true);
@@ -92,7 +103,7 @@ async function finishOpening(broker: Broker, stream: string, { paused }: Gate): 
 /** Workers get no more jobs, and finish those they have. The stream still accepts jobs. */
 export async function pauseStream(broker: Broker, stream: string): Promise<void> {
   await change(broker, stream, ({ lock }) => ({ paused: true, lock: lock === 'shut' ? lock : undefined }));
-  await pauseConsumers(broker, stream);
+  await pauseConsumers(broker, stream, UNTIL_RESUMED);
 }
 
 /** False when the gate is locked, and opens only once it is unlocked. */
@@ -111,7 +122,7 @@ export async function lockGate(broker: Broker, stream: string): Promise<{ gate: 
     paused: now.paused || wishOf(now, await poolConsumers(broker, stream)),
     lock: 'shut',
   }));
-  return { gate, consumers: await pauseConsumers(broker, stream) };
+  return { gate, consumers: await pauseConsumers(broker, stream, pauseOf(gate)) };
 }
 
 /** Leaves an operator's pause in place. `locked` is what `lockGate` gave, in case the store could not keep it. */

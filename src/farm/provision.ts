@@ -5,7 +5,7 @@ import type { ConsumerConfig, ConsumerInfo, StreamConfig } from '../nats/client.
 import { API_ERROR, explained, ifPresent, isApiError, PermissionError } from '../nats/errors.ts';
 import { leaderInfo, streamInfo } from '../nats/stored.ts';
 import type { Broker } from './broker.ts';
-import { isGateShut, UNTIL_RESUMED } from './gate.ts';
+import { pauseOf, readGate } from './gate.ts';
 import type { ConsumerSpec, StreamSpec } from './topology.ts';
 
 /** `plan` changes nothing; `create` adds what is missing; `repair` also mends the managed settings. */
@@ -140,8 +140,8 @@ class StreamProvisioner {
     if (!info) {
       this.note('missing', `the consumer ${name} of ${stream} was missing`);
       if (this.mode === 'plan') return;
-      const isShut = this.spec.tier !== undefined && (await isGateShut(this.broker, this.spec.tier));
-      const pause = isShut && { pause_until: UNTIL_RESUMED.toISOString() };
+      const until = this.spec.tier === undefined ? undefined : pauseOf(await readGate(this.broker, this.spec.tier));
+      const pause = until && { pause_until: until.toISOString() };
       await consumers.add(stream, { durable_name: name, max_waiting: 10_000, ...fixed, ...managed, ...pause });
       return;
     }

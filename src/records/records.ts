@@ -29,7 +29,7 @@ export interface RecordsParts {
 }
 
 /** While events come faster than this, the index leaves the processor to the jobs, unless someone asks. */
-const BURST = { bytesASecond: 250_000, measuredOverMs: 200, restsAtMostMs: 30_000 };
+const BURST = { bytesASecond: 250_000, measuredOverMs: 200, restsAtMostMs: 30_000, keptLevelMs: 2000 };
 const FOLD_BYTES = 256 * 1024;
 const BETWEEN_BELLS_MS = 10;
 
@@ -50,6 +50,7 @@ export class Records {
   private firstSeq = 0;
   private pace = { at: performance.now(), bytes: Infinity, isBurst: false };
   private levelAt = performance.now();
+  private askedAt = -Infinity;
 
   constructor(parts: RecordsParts) {
     this.parts = parts;
@@ -117,6 +118,7 @@ export class Records {
       await this.foldEvents(true);
     }
     this.levelAt = performance.now();
+    if (isUrgent) this.askedAt = this.levelAt;
     if (isFlushed) this.levelCheckpoint = checkpoint;
     return isFlushed;
   }
@@ -146,7 +148,8 @@ export class Records {
     const [now, { pace }] = [performance.now(), this];
     if (now - pace.at > BURST.measuredOverMs || pace.bytes === Infinity)
       this.pace = { at: now, bytes, isBurst: (bytes - pace.bytes) / (now - pace.at) > BURST.bytesASecond / 1000 };
-    return this.pace.isBurst && now - this.levelAt < BURST.restsAtMostMs;
+    // Moves keep the index level anyway, and their own events must not keep the lead from its checks.
+    return this.pace.isBurst && now - this.askedAt > BURST.keptLevelMs && now - this.levelAt < BURST.restsAtMostMs;
   }
 
   /** An index is cleared if it is another farm's, if events that it lacks are trimmed, or if the stream has lost some. */

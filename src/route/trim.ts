@@ -5,7 +5,12 @@ import { isStorageFull } from '../nats/errors.ts';
 import { getMessage, leaderInfo, streamInfo } from '../nats/stored.ts';
 
 /** Removes routed jobs that are past `history` or `history_size`, or at least this share of them, and what only they needed. */
-export async function trimHistory(broker: Broker, { rules: { farm } }: ActiveFarm, share = 0): Promise<void> {
+export async function trimHistory(
+  broker: Broker,
+  { rules: { farm } }: ActiveFarm,
+  share = 0,
+  neededFrom = Infinity,
+): Promise<void> {
   const { incoming, submit } = broker.names;
   const checkpoint = await readCheckpoint(broker);
   const { created, state, ts } = await leaderInfo(broker, incoming);
@@ -19,7 +24,7 @@ export async function trimHistory(broker: Broker, { rules: { farm } }: ActiveFar
   const byAge = state.messages > 0 && new Date(state.first_ts) < cutoff ? await firstRecent() : 0;
   const excess = Math.max(share, 1 - farm.historyBytes / state.bytes);
   const bySize = state.first_seq + Math.ceil(excess * state.messages);
-  const keepFrom = Math.min(floor + 1, Math.max(byAge, bySize));
+  const keepFrom = Math.min(floor + 1, neededFrom, Math.max(byAge, bySize));
   if (keepFrom > Math.max(1, state.first_seq)) await broker.jsm.streams.purge(incoming, { seq: keepFrom });
 
   await broker.revisions.update(async (head) => {

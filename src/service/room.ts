@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import type { Outgoing } from '../farm/envelope.ts';
+import { incomingSeqOf } from '../job/message.ts';
 import { deleteMessage, leaderInfo } from '../nats/stored.ts';
 import type { StorageLimits } from '../observe/storage.ts';
 import { weightOf } from '../records/destination.ts';
@@ -41,8 +42,8 @@ export class Room {
     this.bytesUntilLook = limitBytes * LOOK_AFTER;
     this.isPressed = usedBytes > limitBytes * FULL.pressed;
     const share = this.isPressed ? await this.shareOf(usedBytes - limitBytes * FULL.eased) : 0;
-    await trimHistory(broker, supervisor.farm(), share);
     if (this.isPressed) await records.catchUp();
+    await trimHistory(broker, supervisor.farm(), share, await this.firstToRefill());
     await records.acks.purgeFolded();
     await trimEvents(supervisor, supervisor.farm().rules.farm, share);
     if (this.isPressed) await this.removeClosedClaims();
@@ -52,6 +53,17 @@ export class Room {
   async untilDue(): Promise<void> {
     if (this.bytesUntilLook >= 0 && !this.supervisor.signal.aborted)
       await this.due.waitAtMost(this.isPressed ? LOOKS_MS.pressed : LOOKS_MS.usual);
+  }
+
+  /** A job that its stream has lost has no other copy than the history's. */
+  private async firstToRefill(): Promise<number> {
+    const { supervisor } = this;
+    const cutOff = await Promise.all(
+      Object.keys(supervisor.farm().streams).map((stream) =>
+        supervisor.records.index.call('inState', stream, 'not-routed', 1),
+      ),
+    );
+    return Math.min(...cutOff.flat().map(({ ticket }) => incomingSeqOf(ticket)));
   }
 
   /** What share of the history and its events makes up these bytes. */

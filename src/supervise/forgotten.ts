@@ -1,4 +1,5 @@
 import type { Broker } from '../farm/broker.ts';
+import { isLockPause, readGate } from '../farm/gate.ts';
 import { isQuiet, type PoolConsumer, poolConsumers } from '../farm/pool.ts';
 import { updateConsumer } from '../farm/provision.ts';
 import { stampOf } from '../job/message.ts';
@@ -50,7 +51,11 @@ export class ForgottenJobs {
     if (state.messages === 0) return;
     // A lapsed lease or a plain client's retry rings no bell, and a worker may have missed one.
     broker.ring(broker.names.tierStream(stream));
-    for (const consumer of await poolConsumers(broker, stream)) {
+    const consumers = await poolConsumers(broker, stream);
+    // A full store keeps no lock, and a consumer may be recreated just as one ends.
+    if (consumers.some(isLockPause) && !(await readGate(broker, stream)).lock)
+      await this.supervisor.gates.openIfUnused(stream, true);
+    for (const consumer of consumers) {
       const subject = broker.names.jobs(stream, consumer.priority);
       if (!state.subjects?.[subject]) continue;
       await this.checkCount(consumer, subject, state.last_seq);

@@ -41,11 +41,11 @@ export class Gates {
   }
 
   /** Also opens a gate that a router or a command has left locked. */
-  openIfUnused(stream: string): Promise<void> {
+  openIfUnused(stream: string, isStillPaused = false): Promise<void> {
     const { broker } = this;
     const lock = this.lockOf(stream);
     return lock.turns.take(async () => {
-      if (lock.users > 0 || !(lock.gate ?? (await readGate(broker, stream)).lock)) return;
+      if (lock.users > 0 || !(lock.gate ?? (await readGate(broker, stream)).lock ?? isStillPaused)) return;
       // Until its plan is finished, a half-moved job lies in two streams.
       const { value: plan } = await broker.state.get<MovePlan>(MOVE_KEY, 'steps');
       const isThisRouters = lock.gate !== undefined && !this.signal.aborted;

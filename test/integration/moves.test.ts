@@ -157,3 +157,11 @@ test('a cancel that is cut off leaves no job lost', async () => {
   await expect.poll(async () => (await states()).waiting === (await farm.count('render-thumbnails'))).toBe(true);
   expect(Object.keys(await states()).sort()).toEqual(['cancelled', 'waiting']);
 });
+
+test("a pause that has outlived the router's lock is not taken for an operator's", async () => {
+  const { farm } = await poolFarm();
+  await farm.jsm.consumers.pause('pool', 'normal', new Date('2199-01-01T00:00:00Z'));
+  await libraryWorker(farm, () => {});
+  await farm.publish({ id: 'a' });
+  await expect.poll(() => farm.stateOf('a')).toBe('done');
+});
