@@ -17,7 +17,7 @@ export function mountDisk(folder: string, size: string, syncsSlowly = false) {
     fill() {
       const { bavail, bsize } = statfsSync(folder);
       spawnSync('fallocate', ['-l', String(Math.max(bsize, (bavail - 256) * bsize)), filler]);
-      spawnSync('dd', ['if=/dev/zero', `of=${filler}`, 'bs=4k', 'oflag=append', 'conv=notrunc']);
+      spawnSync('dd', ['if=/dev/zero', `of=${filler}`, 'bs=4k', 'oflag=append', 'conv=notrunc'], { timeout: 10_000 });
     },
     free: () => rmSync(filler),
     unmount: () => void spawnSync('umount', ['-l', folder]),
