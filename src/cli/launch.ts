@@ -12,7 +12,8 @@ const YOUNG_SPACE = '--max-semi-space-size=16';
 const ALLOCATOR = { MALLOC_ARENA_MAX: '2', MALLOC_MMAP_THRESHOLD_: '262144' };
 
 const { argv, env, execArgv, execPath } = process;
-if (argv[2] === 'serve' && !execArgv.includes(YOUNG_SPACE))
+// Without /proc, Node does not know its own path.
+if (argv[2] === 'serve' && execPath.startsWith('/') && !execArgv.includes(YOUNG_SPACE))
   process.execve?.(execPath, [execPath, YOUNG_SPACE, ...execArgv, ...argv.slice(1)], { ...ALLOCATOR, ...env });
 
 enableCompileCache(`${cacheDirectory()}/compiled`);
